@@ -1,0 +1,3 @@
+//! The `ctxfold` command.
+
+fn main() {}
