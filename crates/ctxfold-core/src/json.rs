@@ -1,0 +1,306 @@
+//! JSON read in place. Edits are splices into the original text, so every byte that an edit does
+//! not name passes through: key order, number spelling, unknown fields.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// The deepest nesting that is read. It bounds every recursion over JSON.
+pub(crate) const MAX_DEPTH: usize = 128;
+
+/// A slice of text that is one valid JSON value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Node<'a>(&'a str);
+
+impl<'a> Node<'a> {
+    pub(crate) fn parse(text: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str::<&RawValue>(text).map(Self::from)
+    }
+
+    /// For text that was validated before.
+    pub(crate) fn trusted(text: &'a str) -> Self {
+        Self(text)
+    }
+
+    pub(crate) fn raw(self) -> &'a str {
+        self.0
+    }
+
+    pub(crate) fn is_string(self) -> bool {
+        self.0.starts_with('"')
+    }
+
+    pub(crate) fn is_array(self) -> bool {
+        self.0.starts_with('[')
+    }
+
+    pub(crate) fn is_object(self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    pub(crate) fn number(self) -> Option<usize> {
+        self.0.parse().ok()
+    }
+
+    /// The decoded string. A lone surrogate escape becomes U+FFFD.
+    pub(crate) fn string(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
+            return Some(Cow::Borrowed(inner));
+        }
+        serde_json::Deserializer::from_str(self.0).deserialize_bytes(Lossy).ok().map(Cow::Owned)
+    }
+
+    /// The decoded string, or any other value as compact JSON.
+    pub(crate) fn text(self) -> Cow<'a, str> {
+        self.string().unwrap_or_else(|| Cow::Owned(self.compact()))
+    }
+
+    /// An array's items; none for any other value.
+    pub(crate) fn items(self) -> Vec<Node<'a>> {
+        if !self.is_array() {
+            return Vec::new();
+        }
+        let items: Vec<&RawValue> = serde_json::from_str(self.0).unwrap_or_default();
+        items.into_iter().map(Self::from).collect()
+    }
+
+    pub(crate) fn object(self) -> Option<Object<'a>> {
+        self.is_object().then(|| Object::parse(self.0).ok()).flatten()
+    }
+
+    /// The value on one line, with one spelling for each string.
+    pub(crate) fn compact(self) -> String {
+        let mut out = String::with_capacity(self.0.len());
+        for piece in Pieces(self.0) {
+            match piece {
+                Piece::String(node) if node.0.contains('\\') => out.push_str(&quote(&node.text())),
+                Piece::String(node) => out.push_str(node.0),
+                Piece::Syntax(text) => out.extend(text.split_ascii_whitespace()),
+            }
+        }
+        out
+    }
+
+    /// Every string in the value, keys left out, at any depth.
+    pub(crate) fn strings(self) -> Vec<Node<'a>> {
+        let mut strings = Vec::new();
+        for piece in Pieces(self.0) {
+            match piece {
+                Piece::String(node) => strings.push(node),
+                Piece::Syntax(text) if text.trim_start().starts_with(':') => drop(strings.pop()),
+                Piece::Syntax(_) => {}
+            }
+        }
+        strings
+    }
+
+    /// Where this node lies in the text that it was read from.
+    pub(crate) fn span_in(self, text: &str) -> Range<usize> {
+        let start = self.0.as_ptr().addr() - text.as_ptr().addr();
+        start..start + self.0.len()
+    }
+}
+
+impl<'a> From<&'a RawValue> for Node<'a> {
+    fn from(raw: &'a RawValue) -> Self {
+        Self(raw.get())
+    }
+}
+
+/// An object's fields, in their written order.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Object<'a>(Vec<(Cow<'a, str>, Node<'a>)>);
+
+impl<'a> Object<'a> {
+    pub(crate) fn parse(text: &'a str) -> serde_json::Result<Self> {
+        let mut reader = serde_json::Deserializer::from_str(text);
+        let object = reader.deserialize_map(Fields)?;
+        reader.end()?;
+        Ok(object)
+    }
+
+    /// A field that is there and not null. Of repeated keys the last counts, as in most parsers.
+    pub(crate) fn get(&self, key: &str) -> Option<Node<'a>> {
+        let (_, node) = self.0.iter().rfind(|(name, _)| name == key)?;
+        (node.0 != "null").then_some(*node)
+    }
+
+    pub(crate) fn string(&self, key: &str) -> Option<Cow<'a, str>> {
+        self.get(key)?.string()
+    }
+
+    pub(crate) fn object(&self, key: &str) -> Option<Object<'a>> {
+        self.get(key)?.object()
+    }
+
+    pub(crate) fn items(&self, key: &str) -> Vec<Node<'a>> {
+        self.get(key).map(Node::items).unwrap_or_default()
+    }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&str, Node<'a>)> {
+        self.0.iter().map(|(key, node)| (key.as_ref(), *node))
+    }
+
+    /// The object written out with `key` set to a JSON value, or without it.
+    pub(crate) fn with(&self, key: &str, value: Option<&str>) -> String {
+        let mut fields: Vec<(&str, &str)> = self.fields().map(|(k, node)| (k, node.0)).collect();
+        let place = fields.iter().position(|(name, _)| *name == key);
+        fields.retain(|(name, _)| *name != key);
+        if let Some(value) = value {
+            fields.insert(place.unwrap_or(fields.len()), (key, value));
+        }
+        object(&fields)
+    }
+}
+
+pub(crate) fn quote(text: &str) -> String {
+    serde_json::to_string(text).unwrap_or_default()
+}
+
+/// An object from keys and JSON values.
+pub(crate) fn object(fields: &[(&str, &str)]) -> String {
+    let fields: Vec<String> = fields.iter().map(|(k, v)| format!("{}:{v}", quote(k))).collect();
+    format!("{{{}}}", fields.join(","))
+}
+
+/// An array from JSON values.
+pub(crate) fn array(items: &[String]) -> String {
+    format!("[{}]", items.join(","))
+}
+
+/// `text` with each span replaced. The spans must not overlap.
+pub(crate) fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(span, _)| span.start);
+    let mut out = String::new();
+    let mut copied = 0;
+    for (span, replacement) in edits {
+        out.push_str(&text[copied..span.start]);
+        out.push_str(&replacement);
+        copied = span.end;
+    }
+    out.push_str(&text[copied..]);
+    out
+}
+
+/// The offset at which `text` nests deeper than [`MAX_DEPTH`]. It need not be valid JSON.
+pub(crate) fn too_deep(text: &str) -> Option<usize> {
+    let mut depth = 0_usize;
+    for piece in Pieces(text) {
+        let Piece::Syntax(syntax) = piece else { continue };
+        for (at, byte) in syntax.bytes().enumerate() {
+            match byte {
+                b'[' | b'{' if depth == MAX_DEPTH => {
+                    return Some(Node(syntax).span_in(text).start + at);
+                }
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+    None
+}
+
+enum Piece<'a> {
+    String(Node<'a>),
+    Syntax(&'a str),
+}
+
+/// JSON text as its strings and the stretches between them.
+struct Pieces<'a>(&'a str);
+
+impl<'a> Iterator for Pieces<'a> {
+    type Item = Piece<'a>;
+
+    fn next(&mut self) -> Option<Piece<'a>> {
+        let bytes = self.0.as_bytes();
+        let is_string = *bytes.first()? == b'"';
+        let end = if is_string {
+            let escaped = |at| bytes[..at].iter().rev().take_while(|b| **b == b'\\').count() % 2;
+            memchr::memchr_iter(b'"', bytes).skip(1).find(|at| escaped(*at) == 0).map(|at| at + 1)
+        } else {
+            memchr::memchr(b'"', bytes)
+        };
+        let (piece, rest) = self.0.split_at(end.unwrap_or(bytes.len()));
+        self.0 = rest;
+        Some(if is_string { Piece::String(Node(piece)) } else { Piece::Syntax(piece) })
+    }
+}
+
+struct Fields;
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Object<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a JSON object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut fields = Vec::new();
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            fields.push((Node::from(key).text(), Node::from(value)));
+        }
+        Ok(Object(fields))
+    }
+}
+
+/// Asked for bytes, serde_json accepts a lone surrogate and gives it as three invalid bytes.
+struct Lossy;
+
+impl Visitor<'_> for Lossy {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a JSON string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        if let Ok(text) = std::str::from_utf8(bytes) {
+            return Ok(text.to_owned());
+        }
+        let mut text = String::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            text.push_str(chunk.valid());
+            if chunk.invalid().first() == Some(&0xED) {
+                text.push(char::REPLACEMENT_CHARACTER);
+            }
+        }
+        Ok(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lone_surrogate_reads_as_one_replacement_character() {
+        let node = Node::parse(r#""a\ud83d b\udc00 \ud83d\ude00\ud83d\n""#).unwrap();
+        assert_eq!(node.string().unwrap(), "a\u{fffd} b\u{fffd} 😀\u{fffd}\n");
+    }
+
+    #[test]
+    fn compact_text_ignores_layout_and_escapes() {
+        let node = Node::parse("{ \"a b\" : [ 1.50, \"\\u4e2d\\\\\" ]\n}").unwrap();
+        assert_eq!(node.compact(), r#"{"a b":[1.50,"中\\"]}"#);
+    }
+
+    #[test]
+    fn strings_leave_out_keys() {
+        let node = Node::parse(r#"{"a": "x", "b": [{"c" : "y"}, "z\""]}"#).unwrap();
+        let strings: Vec<_> = node.strings().into_iter().map(Node::text).collect();
+        assert_eq!(strings, ["x", "y", "z\""]);
+    }
+
+    #[test]
+    fn brackets_in_strings_are_not_nesting() {
+        assert_eq!(too_deep(&quote(&"[".repeat(500))), None);
+        assert_eq!(too_deep(&"[".repeat(128)), None);
+        assert_eq!(too_deep(&"[".repeat(129)), Some(128));
+    }
+}
