@@ -1,0 +1,41 @@
+"""Fixtures for the programs that e2e/run provides."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from llama_server import HOST, Llama, serve
+
+# Read now, as `isolated_environment` hides them from the tests.
+PROVIDED = {name: value for name, value in os.environ.items() if name.startswith("CTXFOLD_")}
+
+
+def provided_path(variable: str) -> Path:
+    if variable not in PROVIDED:
+        pytest.exit(f"{variable} is not set; start the tests with e2e/run", returncode=2)
+    return Path(PROVIDED[variable])
+
+
+@pytest.fixture(scope="session")
+def ctxfold() -> Path:
+    """The binary under test."""
+    return provided_path("CTXFOLD_BIN")
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Llama]:
+    """A real server with one slot and a window of 2,048 tokens."""
+    program, model = provided_path("CTXFOLD_E2E_SERVER"), provided_path("CTXFOLD_E2E_MODEL")
+    with serve(program, model, tmp_path_factory.mktemp("llama") / "server.log") as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def isolated_environment(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    """Keep the developer's settings, keys, store and proxy away from the binary."""
+    for name in list(os.environ):
+        if name.startswith(("CTXFOLD_", "XDG_")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("NO_PROXY", HOST)

@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# Sourced by e2e/run and .ci/run. Each `use_*` function installs one thing, once, in the cache.
+
+e2e_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/ctxfold-e2e
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# Python has flock on every Unix, and macOS has no such command. The lock belongs to the open
+# file, so it lasts until the shell closes descriptor 9.
+lock_descriptor_9() {
+    python3 -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
+}
+
+# install_once DIR COMMAND... runs `COMMAND... DIR` unless an earlier run finished it.
+# Environments cannot be renamed into place, so a marker written last says that DIR is whole.
+install_once() {
+    local dir=$1
+    shift
+    [[ -e $dir/.complete ]] && return
+    command -v python3 >/dev/null || fail "python3 (3.11 or later) is not on PATH"
+    mkdir -p "$cache"
+    {
+        lock_descriptor_9
+        if [[ ! -e $dir/.complete ]]; then
+            echo "Installing $dir" >&2
+            rm -rf "$dir"
+            "$@" "$dir"
+            touch "$dir/.complete"
+        fi
+    } 9>"$dir.lock"
+}
+
+fingerprint() {
+    cksum | cut -d ' ' -f 1
+}
+
+create_venv() {
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check -r "$e2e_dir/requirements.txt"
+}
+
+# Sets `venv`.
+use_python() {
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        fail "python3 must be version 3.11 or later"
+    venv=$cache/venv-$({ python3 -VV && cat "$e2e_dir/requirements.txt"; } | fingerprint)
+    install_once "$venv" create_venv
+}
+
+use_llama_server() {
+    local version=9222
+    local prefix=$cache/llama.cpp-$version
+    if ! CTXFOLD_E2E_SERVER=$(command -v llama-server); then
+        [[ -e $prefix/.complete ]] || command -v micromamba >/dev/null ||
+            fail "neither llama-server nor micromamba (to install it) is on PATH"
+        install_once "$prefix" micromamba create --yes --quiet --root-prefix "$cache/mamba" \
+            --override-channels --channel conda-forge "llama.cpp=$version=cpu*" --prefix
+        CTXFOLD_E2E_SERVER=$prefix/bin/llama-server
+    fi
+    export CTXFOLD_E2E_SERVER
+}
+
+# Needs `use_python` first.
+use_model() {
+    local dir
+    dir=$cache/model-$(fingerprint <"$e2e_dir/convert_model.py")
+    install_once "$dir" "$venv/bin/python" "$e2e_dir/convert_model.py" "$cache/hub"
+    export CTXFOLD_E2E_MODEL=$dir/model.gguf
+}
