@@ -1,0 +1,75 @@
+//! From the base URL that a user gives to the URLs of an API.
+
+use std::fmt;
+
+use ctxfold_core::Format;
+use reqwest::Url;
+
+use super::api::api;
+use crate::ModelError;
+
+/// The URL that an API's paths sit under, such as `https://host/v1`. Its query is kept on them all.
+#[derive(Clone, PartialEq, Eq)]
+pub struct BaseUrl(Url);
+
+impl BaseUrl {
+    /// Reads a base URL, or a whole endpoint. An error never repeats it, since it may hold a key.
+    pub fn parse(format: Format, text: &str) -> Result<Self, ModelError> {
+        let invalid = |why: &dyn fmt::Display| {
+            ModelError::Other(format!("the base URL must look like https://host/v1: {why}"))
+        };
+        let mut url = Url::parse(text.trim()).map_err(|why| invalid(&why))?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(invalid(&"it does not start with http:// or https://"));
+        }
+        url.set_fragment(None);
+        let path = url.path().trim_end_matches('/');
+        let path = match path.strip_suffix(&format!("/{}", api(format)?.path())) {
+            Some(base) => base.to_owned(),
+            // Anthropic's SDKs add the version themselves, so its base URLs come without one.
+            None if path.is_empty() || (format == Format::Anthropic && !ends_in_version(path)) => {
+                format!("{path}/v1")
+            }
+            None => path.to_owned(),
+        };
+        url.set_path(&path);
+        Ok(Self(url))
+    }
+
+    /// Where requests in this format are posted.
+    pub fn endpoint(&self, format: Format) -> Result<Url, ModelError> {
+        Ok(self.join(api(format)?.path()))
+    }
+
+    /// The URL of `path`, such as `models`, under this one.
+    pub fn join(&self, path: &str) -> Url {
+        self.under(self.0.path(), path)
+    }
+
+    /// The URL of `path` beside `/v1`, where local servers keep their own APIs.
+    pub fn beside_v1(&self, path: &str) -> Option<Url> {
+        Some(self.under(self.0.path().strip_suffix("/v1")?, path))
+    }
+
+    fn under(&self, root: &str, path: &str) -> Url {
+        let mut url = self.0.clone();
+        url.set_path(&format!("{}/{}", root.trim_end_matches('/'), path.trim_start_matches('/')));
+        url
+    }
+}
+
+impl fmt::Debug for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&display_url(&self.0))
+    }
+}
+
+/// A URL without its credentials and query, fit for a message.
+pub fn display_url(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+fn ends_in_version(path: &str) -> bool {
+    let last = path.rsplit('/').next().unwrap_or_default();
+    matches!(last.as_bytes(), [b'v', b'0'..=b'9', ..])
+}
