@@ -64,6 +64,17 @@ async fn stops_are_told_apart_and_an_empty_reply_has_no_messages() {
 }
 
 #[tokio::test]
+async fn a_completed_response_that_used_its_whole_cap_was_cut_off() {
+    let (_provider, model) = scripted(Format::Responses, []);
+    let used = ask(&model).await.unwrap().usage.unwrap().output;
+    let mut prompt = hello(Format::Responses);
+    for (cap, stop) in [(used, Stop::Length), (used + 1, Stop::Finished)] {
+        prompt.max_output_tokens = Some(cap);
+        assert_eq!(send(&model, &prompt).await.unwrap().stop, stop);
+    }
+}
+
+#[tokio::test]
 async fn a_server_may_ignore_streaming() {
     let text = json!({"type": "output_text", "text": "Hi"});
     let bodies = [

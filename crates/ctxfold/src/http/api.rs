@@ -32,6 +32,9 @@ pub(super) trait Api: Sync {
     fn adapt(&self, sent: Quirks, refusal: &str) -> Option<Quirks>;
 
     fn assembler(&self) -> Box<dyn Assembler>;
+
+    /// Corrects what the server said of its reply to `request`.
+    fn review(&self, _request: &str, _reply: &mut Reply) {}
 }
 
 pub(super) fn api(format: Format) -> Result<&'static dyn Api, ModelError> {

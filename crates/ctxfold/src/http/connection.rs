@@ -117,7 +117,8 @@ impl Connection {
             let failure = match timeout(left(), self.attempt(body, &mut speak)).await {
                 Err(_) => return Err(ModelError::Timeout(self.timeout)),
                 Ok(Err(failure)) => failure,
-                Ok(Ok(reply)) => {
+                Ok(Ok(mut reply)) => {
+                    self.api.review(body, &mut reply);
                     if let Some(text) =
                         (!has_spoken).then(|| reply.text()).filter(|t| !t.is_empty())
                     {

@@ -40,6 +40,20 @@ impl Api for Responses {
     fn assembler(&self) -> Box<dyn Assembler> {
         Box::<Turn>::default()
     }
+
+    /// llama.cpp calls a reply completed even when the cap cut it off.
+    fn review(&self, request: &str, reply: &mut Reply) {
+        #[derive(serde::Deserialize)]
+        struct Capped {
+            max_output_tokens: usize,
+        }
+        if let (Stop::Finished, Some(usage)) = (reply.stop, reply.usage)
+            && let Ok(Capped { max_output_tokens }) = serde_json::from_str(request)
+            && usage.output >= max_output_tokens
+        {
+            reply.stop = Stop::Length;
+        }
+    }
 }
 
 /// This API's default is strict mode, which makes every optional argument required.
