@@ -136,11 +136,13 @@ impl Assembler for Turn {
                 item.as_object_mut().map(|fields| fields.remove("id"));
             }
         }
-        let has_open_text = !open_text.trim().is_empty();
         // Reasoning is refused without the item that followed it.
         while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
-        let mut messages = items.into_iter().map(sendable).collect::<Result<Vec<_>, _>>()?;
-        messages.extend(has_open_text.then(|| Message::assistant(Format::Responses, &open_text)));
+        if !open_text.trim().is_empty() {
+            let part = json!({ "type": "output_text", "text": open_text, "annotations": [] });
+            items.push(json!({ "type": "message", "role": "assistant", "content": [part] }));
+        }
+        let messages = items.into_iter().map(sendable).collect::<Result<_, _>>()?;
         Ok(Some(Reply::new(messages, stop)))
     }
 }
