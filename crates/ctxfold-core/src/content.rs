@@ -1,7 +1,8 @@
 //! Adding to a message's content while its other fields stay as they are.
 
 use crate::Message;
-use crate::json::{Node, array, quote};
+use crate::json::{array, quote, splice};
+use crate::part::Part;
 
 impl Message {
     /// Its content as JSON blocks; a string counts as one text block.
@@ -16,26 +17,19 @@ impl Message {
     }
 
     pub(crate) fn with_blocks(&self, blocks: &[String]) -> Self {
-        self.with_content(&array(blocks))
+        Self::built(self.format(), self.fields().with("content", Some(&array(blocks))))
     }
 
-    /// This message with `blocks` ahead of its own content.
-    pub(crate) fn prepended(&self, blocks: &[String]) -> Self {
-        self.with_blocks(&[blocks, &self.blocks()].concat())
-    }
-
-    /// This message with `text` ahead of its own content.
-    pub(crate) fn after_text(&self, text: &str) -> Self {
-        let wire = self.format().wire();
-        match self.fields().get("content").and_then(Node::string) {
-            Some(own) if wire.prefers_strings() => {
-                self.with_content(&quote(&format!("{text}\n\n{own}")))
-            }
-            _ => self.prepended(&[wire.text_block(text)]),
+    /// This message with the content of `first` ahead of its own.
+    pub(crate) fn after(&self, first: &Self) -> Self {
+        if self.format().wire().prefers_strings()
+            && let ([Part::Text(before)], [Part::Text(own)]) =
+                (&first.parts()[..], &self.parts()[..])
+        {
+            let joined = quote(&format!("{}\n\n{}", before.text(), own.text()));
+            let edit = (own.span_in(self.json()), joined);
+            return Self::built(self.format(), splice(self.json(), vec![edit]));
         }
-    }
-
-    fn with_content(&self, content: &str) -> Self {
-        Self::built(self.format(), self.fields().with("content", Some(content)))
+        self.with_blocks(&[first.blocks(), self.blocks()].concat())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use crate::format::Reading;
 use crate::json::{self, MAX_DEPTH, Node, Object, object, quote};
@@ -38,6 +38,8 @@ pub(crate) struct Shape {
     format: Format,
     role: Role,
     tokens: usize,
+    /// The share of `tokens` that a provider may not bill: reasoning and media.
+    pub(crate) uncertain_tokens: usize,
     /// Fingerprints of the ids of its calls, and of the calls that it answers.
     pub(crate) calls: Box<[u64]>,
     pub(crate) results: Box<[u64]>,
@@ -46,7 +48,6 @@ pub(crate) struct Shape {
     pub(crate) needs_reasoning: bool,
     /// Its last `cache_control` value.
     pub(crate) cache_marker: Option<Box<str>>,
-    pub(crate) digest: OnceLock<[u8; 32]>,
 }
 
 impl Message {
@@ -63,7 +64,7 @@ impl Message {
 
     /// A model's text.
     pub fn assistant(format: Format, text: &str) -> Self {
-        Self::plain(format, "assistant", text)
+        Self::built(format, format.wire().assistant_text(text))
     }
 
     /// A system prompt.
@@ -190,13 +191,13 @@ impl Shape {
             format,
             role,
             tokens: MESSAGE_TOKENS + parts.iter().map(Part::tokens).sum::<usize>(),
+            uncertain_tokens: parts.iter().map(Part::uncertain_tokens).sum(),
             calls: calls.into(),
             results: results.into(),
             reasons: !seals.is_empty(),
             signed: seals.iter().any(|seal| matches!(seal, Seal::Signed(_))),
             needs_reasoning: format.wire().needs_reasoning(&fields),
             cache_marker: crate::marker::last_in(json, &fields).map(|node| node.raw().into()),
-            digest: OnceLock::new(),
         })
     }
 }

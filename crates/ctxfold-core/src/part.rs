@@ -96,6 +96,14 @@ impl Part<'_> {
             Self::Opaque(node) => opaque_tokens(*node),
         }
     }
+
+    pub(crate) fn uncertain_tokens(&self) -> usize {
+        match self {
+            Self::Text(_) | Self::Call(_) => 0,
+            Self::Result(result) => result.content.iter().map(Self::uncertain_tokens).sum(),
+            Self::Reasoning(_) | Self::Media(_) | Self::Opaque(_) => self.tokens(),
+        }
+    }
 }
 
 /// A long string with no space in it is taken for ciphertext, which is not billed as text.
@@ -118,4 +126,14 @@ pub(crate) fn plain_text<'a>(parts: &[Part<'a>]) -> Cow<'a, str> {
         })
         .collect();
     if pieces.len() == 1 { pieces.remove(0) } else { pieces.join("\n").into() }
+}
+
+/// The media among `parts`, a result's included.
+pub(crate) fn media<'p, 'a>(parts: &'p [Part<'a>]) -> Vec<&'p Media<'a>> {
+    let within = |part: &'p Part<'a>| match part {
+        Part::Media(found) => vec![found],
+        Part::Result(result) => media(&result.content),
+        _ => Vec::new(),
+    };
+    parts.iter().flat_map(within).collect()
 }

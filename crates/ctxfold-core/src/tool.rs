@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use crate::estimate_tokens;
+use crate::json::Node;
+
 /// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -46,4 +49,27 @@ impl ToolResult {
     pub(crate) fn flagged_text(&self) -> Cow<'_, str> {
         if self.failed { format!("Error: {}", self.text()).into() } else { self.text().into() }
     }
+}
+
+/// The estimated size of tool definitions, and the name of the recall tool among them.
+pub(crate) fn read_definitions(json: &str) -> (usize, Option<String>) {
+    let Ok(tools) = Node::parse(json) else { return (estimate_tokens(json), None) };
+    if tools.items().is_empty() {
+        return (0, None);
+    }
+    (estimate_tokens(&tools.compact()), find_recall(tools, 2))
+}
+
+/// MCP clients prefix a tool's name with its server's, and some group tools in namespaces.
+fn find_recall(tools: Node, depth: usize) -> Option<String> {
+    memchr::memmem::find(tools.raw().as_bytes(), b"recall")?;
+    tools.items().into_iter().filter_map(Node::object).find_map(|tool| {
+        if let Some(group) = tool.get("tools") {
+            return find_recall(group, depth.checked_sub(1)?);
+        }
+        let name = tool.object("function").unwrap_or(tool).string("name")?;
+        let is_ours = name == "recall" || (name.contains("ctxfold") && name.ends_with("recall"));
+        let is_plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b));
+        (is_ours && is_plain).then(|| name.into_owned())
+    })
 }

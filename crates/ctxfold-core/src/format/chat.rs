@@ -27,8 +27,9 @@ impl Wire for Chat {
     fn read<'a>(&self, _whole: Node<'a>, message: &Object<'a>) -> Result<Reading<'a>, String> {
         let role = named_role(message)?;
         if role == Role::Tool {
-            // The older function calling pairs by name.
-            let id = message.get("tool_call_id").or_else(|| message.get("name"));
+            // SWE-agent keeps the id in a list, and the older function calling pairs by name.
+            let listed = || message.items("tool_call_ids").first().copied();
+            let id = message.get("tool_call_id").or_else(listed).or_else(|| message.get("name"));
             let result = Outcome {
                 id: id.map(Node::text).unwrap_or_default(),
                 content: read_output(message.get("content")),
@@ -70,6 +71,10 @@ impl Wire for Chat {
 
     fn output_cap_keys(&self) -> &'static [&'static str] {
         &["max_completion_tokens", "max_tokens"]
+    }
+
+    fn turn_is_one_message(&self) -> bool {
+        true
     }
 
     fn prefers_strings(&self) -> bool {

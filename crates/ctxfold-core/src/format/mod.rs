@@ -96,11 +96,6 @@ pub(crate) trait Wire: Sync {
         None
     }
 
-    /// The body's field for the messages.
-    fn messages_key(&self) -> &'static str {
-        "messages"
-    }
-
     /// The body's field for a system prompt that is not a message.
     fn system_key(&self) -> Option<&'static str> {
         None
@@ -114,8 +109,22 @@ pub(crate) trait Wire: Sync {
         object(&[("type", "\"text\""), ("text", &quote(text))])
     }
 
+    fn assistant_text(&self, text: &str) -> String {
+        object(&[("role", "\"assistant\""), ("content", &quote(text))])
+    }
+
     /// Whether text is best sent as one string, since some servers read no array of blocks.
     fn prefers_strings(&self) -> bool {
+        false
+    }
+
+    /// Whether a message with calls must be followed by their results, not by more of its turn.
+    fn turn_is_one_message(&self) -> bool {
+        false
+    }
+
+    /// Whether other messages may come between a call and its result.
+    fn allows_late_results(&self) -> bool {
         false
     }
 

@@ -2,7 +2,7 @@
 
 use super::blocks::{read_content, read_output};
 use super::{Reading, Wire, named_role};
-use crate::json::{Node, Object, object, quote};
+use crate::json::{Node, Object, array, object, quote};
 use crate::part::{Call, Outcome, Part, Reasoning, Seal};
 use crate::{Role, ToolResult};
 
@@ -67,10 +67,6 @@ impl Wire for Responses {
         Some(output_item(&format!("{}_output", call.string("type")?), result))
     }
 
-    fn messages_key(&self) -> &'static str {
-        "input"
-    }
-
     fn system_key(&self) -> Option<&'static str> {
         Some("instructions")
     }
@@ -81,6 +77,16 @@ impl Wire for Responses {
 
     fn text_block(&self, text: &str) -> String {
         object(&[("type", "\"input_text\""), ("text", &quote(text))])
+    }
+
+    /// llama.cpp reads no shorter form.
+    fn assistant_text(&self, text: &str) -> String {
+        let block = object(&[("type", "\"output_text\""), ("text", &quote(text))]);
+        object(&[("type", "\"message\""), ("role", "\"assistant\""), ("content", &array(&[block]))])
+    }
+
+    fn allows_late_results(&self) -> bool {
+        true
     }
 
     fn needs_reasoning(&self, item: &Object) -> bool {

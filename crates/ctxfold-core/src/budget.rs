@@ -1,0 +1,186 @@
+//! How much room a view has.
+
+use crate::{Error, History, LoopControl, Meter, should_auto_compact};
+
+/// A fold ends at or below this share of the room, so that the next is many steps away.
+pub(crate) const FOLD_CEILING: f64 = 0.75;
+/// With no window, a fold ends at this share of the input: half, less the estimator's error.
+const BLIND_SHARE: f64 = 0.44;
+
+/// A window with its thresholds. The default has no window: compaction then halves its input.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Budget {
+    limits: Option<Limits>,
+    meter: Meter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Limits {
+    window: usize,
+    reserve: usize,
+    ratio: f64,
+}
+
+/// One of the two rules of [`should_auto_compact`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Threshold {
+    /// The context reaches a share of the window.
+    Ratio,
+    /// The context leaves no more than the reserve.
+    Reserve,
+}
+
+/// A budget as it applies to one view, in estimated tokens beside the fixed part.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Room {
+    /// What the view takes now.
+    pub(crate) used: usize,
+    /// What may be taken before the trigger.
+    pub(crate) trigger: usize,
+    /// What may be taken before the request stops fitting.
+    pub(crate) limit: usize,
+    /// Whether the view fits as it is.
+    pub(crate) fits: bool,
+    /// Whether the fixed part alone comes close to the trigger.
+    squeezed: bool,
+}
+
+impl Budget {
+    /// The budget for a window, given the request's output cap if it has one.
+    pub fn new(
+        window: usize,
+        control: &LoopControl,
+        output_cap: Option<usize>,
+    ) -> Result<Self, Error> {
+        control.validate(Some(window))?;
+        let by_cap = output_cap.unwrap_or(0).min(window / 4);
+        let reserve = control.reserved_context_size.unwrap_or(by_cap);
+        let limits = Limits { window, reserve, ratio: control.compaction_trigger_ratio };
+        Ok(Self { limits: Some(limits), meter: Meter::default() })
+    }
+
+    /// This budget, counting as the provider has been seen to count.
+    #[must_use]
+    pub fn calibrated(self, meter: &Meter) -> Self {
+        Self { meter: *meter, ..self }
+    }
+
+    /// The model's window.
+    pub fn window(&self) -> Option<usize> {
+        self.limits.map(|limits| limits.window)
+    }
+
+    /// The tokens kept free for the reply.
+    pub fn reserve(&self) -> usize {
+        self.limits.map_or(0, |limits| limits.reserve)
+    }
+
+    /// The smallest count for which [`Budget::should_compact`] holds.
+    pub fn trigger(&self) -> Option<usize> {
+        let Limits { window, reserve, ratio } = self.limits?;
+        Some(((window as f64 * ratio).ceil() as usize).min(window - reserve))
+    }
+
+    /// [`should_auto_compact`] for this window; false if there is none.
+    pub fn should_compact(&self, token_count: usize) -> bool {
+        self.limits.is_some_and(|l| should_auto_compact(token_count, l.window, l.ratio, l.reserve))
+    }
+
+    /// The threshold that a growing context reaches first.
+    pub fn first_threshold(&self) -> Option<Threshold> {
+        let Limits { window, reserve, .. } = self.limits?;
+        Some(if self.trigger() == Some(window - reserve) && reserve > 0 {
+            Threshold::Reserve
+        } else {
+            Threshold::Ratio
+        })
+    }
+
+    /// Whether to compact `history` now: it is at the trigger, and not merely because its system
+    /// prompt and tools are.
+    pub fn is_due(&self, history: &History) -> bool {
+        self.should_compact(self.count(history)) && {
+            let room =
+                self.room(history.fixed_tokens() + history.pinned_tokens(), history.tokens());
+            !room.squeezed || room.used >= room.trigger || !room.fits
+        }
+    }
+
+    /// The size of the view of `history`, as the provider counts.
+    pub fn count(&self, history: &History) -> usize {
+        self.meter.count(history)
+    }
+
+    /// The provider's count for a view of this estimate that it has not seen yet.
+    pub(crate) fn scaled(&self, estimate: usize) -> usize {
+        self.meter.scaled(estimate)
+    }
+
+    /// The room beside `fixed` for a view estimated at `total`.
+    pub(crate) fn room(&self, fixed: usize, total: usize) -> Room {
+        let used = total.saturating_sub(fixed);
+        let (Some(limits), Some(trigger)) = (self.limits, self.trigger()) else {
+            let halved = share(total, BLIND_SHARE).saturating_sub(fixed);
+            // When the fixed part is itself about half, only the rest can be halved.
+            let goal = if halved >= used / 16 { halved } else { share(used, BLIND_SHARE) };
+            let trigger = share(goal, 1.0 / FOLD_CEILING);
+            return Room { used, trigger, limit: usize::MAX, fits: true, squeezed: false };
+        };
+        let beside_fixed = |tokens| self.meter.estimate_for(tokens).saturating_sub(fixed);
+        let limit = beside_fixed(limits.window - limits.reserve);
+        // A fixed part near the trigger would otherwise force a fold on every step.
+        let squeezed = beside_fixed(trigger) < self.meter.estimate_for(trigger) / 4;
+        let trigger = beside_fixed(trigger).max(if squeezed { limit / 2 } else { 0 });
+        let fits = self.meter.scaled(total) <= limits.window - limits.reserve;
+        Room { used, trigger, limit, fits, squeezed }
+    }
+
+    pub(crate) fn no_room(&self, fixed: usize) -> Error {
+        let (window, reserve) = (self.window().unwrap_or(0), self.reserve());
+        Error::NoRoom { fixed: self.meter.scaled(fixed), window, reserve }
+    }
+}
+
+impl Room {
+    /// What a fold may take at most.
+    pub(crate) fn ceiling(&self) -> usize {
+        share(self.trigger, FOLD_CEILING)
+    }
+
+    /// Whether a view of `after` is worth a rewrite, which empties the prompt cache.
+    pub(crate) fn gains(&self, after: usize) -> bool {
+        after <= share(self.used, 0.9) || !self.fits
+    }
+}
+
+pub(crate) fn share(tokens: usize, part: f64) -> usize {
+    (tokens as f64 * part) as usize
+}
+
+/// The highest cap under which `sizes` add up to `total` at most: small ones stay whole, and the
+/// large ones share what is left equally.
+pub(crate) fn fair_cap(sizes: impl IntoIterator<Item = usize>, total: usize) -> usize {
+    let mut sizes: Vec<usize> = sizes.into_iter().collect();
+    sizes.sort_unstable();
+    let mut left = total;
+    for (done, size) in sizes.iter().enumerate() {
+        let cap = left / (sizes.len() - done);
+        if *size > cap {
+            return cap;
+        }
+        left -= size;
+    }
+    usize::MAX
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_sizes_stay_whole_and_large_ones_share() {
+        assert_eq!(fair_cap([10, 500, 900], 410), 200);
+        assert_eq!(fair_cap([10, 20], 30), usize::MAX);
+    }
+}

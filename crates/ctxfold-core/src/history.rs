@@ -1,0 +1,197 @@
+//! A conversation with its newest fold.
+
+use std::sync::Arc;
+
+use crate::ledger::Index;
+use crate::message::total_tokens;
+use crate::{Error, Fold, Format, Message, Role, estimate_tokens, note, tool, view};
+
+/// Every message of a conversation, in one format, with the fold that is in force.
+///
+/// System messages at the head are the fixed part. The others are numbered from 1.
+#[derive(Clone, Debug)]
+pub struct History {
+    format: Format,
+    fixed: Vec<Message>,
+    /// A system prompt that the format keeps outside the messages.
+    pub(crate) system_tokens: usize,
+    tool_tokens: usize,
+    recall_tool: Option<String>,
+    pinned: Vec<String>,
+    /// How many messages came before `messages` and are no longer held.
+    released: usize,
+    messages: Vec<Message>,
+    /// What the ledger knows of the first `index.len()` messages.
+    index: Arc<Index>,
+    fold: Option<Arc<Fold>>,
+}
+
+impl History {
+    /// An empty conversation.
+    pub fn new(format: Format) -> Self {
+        Self {
+            format,
+            fixed: Vec::new(),
+            system_tokens: 0,
+            tool_tokens: 0,
+            recall_tool: None,
+            pinned: Vec::new(),
+            released: 0,
+            messages: Vec::new(),
+            index: Arc::default(),
+            fold: None,
+        }
+    }
+
+    /// A conversation of these messages, which must share one format.
+    pub fn from_messages(messages: impl IntoIterator<Item = Message>) -> Result<Self, Error> {
+        let mut messages = messages.into_iter().peekable();
+        let mut history = Self::new(messages.peek().map_or(Format::Chat, Message::format));
+        messages.try_for_each(|message| history.push(message))?;
+        Ok(history)
+    }
+
+    /// Adds a message, which must be in this conversation's format.
+    pub fn push(&mut self, message: Message) -> Result<(), Error> {
+        if message.format() != self.format {
+            let (given, own) = (message.format(), self.format);
+            return Err(Error::Message(format!(
+                "a message in the {given} format cannot join a conversation in the {own} format"
+            )));
+        }
+        if self.is_empty() && belongs_to_fixed_part(&message) {
+            self.fixed.push(message);
+        } else {
+            self.messages.push(message);
+        }
+        Ok(())
+    }
+
+    /// Counts these tool definitions, as JSON, in the fixed part. If one of them is `recall`,
+    /// folds tell the model of it.
+    pub fn set_tools(&mut self, json: &str) {
+        (self.tool_tokens, self.recall_tool) = tool::read_definitions(json);
+    }
+
+    /// Has every later fold carry `text` word for word.
+    pub fn pin(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        if !text.trim().is_empty() && !self.pinned.contains(&text) {
+            self.pinned.push(text);
+        }
+    }
+
+    /// Puts a fold of this conversation in force.
+    pub fn apply(&mut self, fold: impl Into<Arc<Fold>>) -> Result<(), Error> {
+        let fold = fold.into();
+        let foreign = fold.note.iter().any(|note| note.format() != self.format);
+        if foreign || fold.made_at > self.len() || fold.folded < self.released {
+            return Err(Error::Message("the fold was made for another conversation".into()));
+        }
+        self.fold = Some(fold);
+        Ok(())
+    }
+
+    /// What to send to the model: the fixed part, then the fold applied to the rest.
+    pub fn view(&self) -> Vec<Message> {
+        view::project(self, self.fold())
+    }
+
+    /// What the view would be with `fold` in force.
+    pub fn view_with(&self, fold: &Fold) -> Vec<Message> {
+        view::project(self, Some(fold))
+    }
+
+    /// The estimated size of a request with [`History::view`], tools included.
+    pub fn tokens(&self) -> usize {
+        self.tokens_of(&self.view())
+    }
+
+    /// The estimated size of what no fold can remove: system prompt and tools.
+    pub fn fixed_tokens(&self) -> usize {
+        self.tokens_of(&self.fixed)
+    }
+
+    /// Its wire format.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The system messages at the head.
+    pub fn fixed(&self) -> &[Message] {
+        &self.fixed
+    }
+
+    /// The message with this number.
+    pub fn message(&self, number: usize) -> Option<&Message> {
+        self.messages.get(number.checked_sub(self.released + 1)?)
+    }
+
+    /// How many messages follow the fixed part.
+    pub fn len(&self) -> usize {
+        self.released + self.messages.len()
+    }
+
+    /// Whether no message follows the fixed part.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The pinned texts.
+    pub fn pinned(&self) -> &[String] {
+        &self.pinned
+    }
+
+    /// The fold in force.
+    pub fn fold(&self) -> Option<&Fold> {
+        self.fold.as_deref()
+    }
+
+    pub(crate) fn tokens_of(&self, view: &[Message]) -> usize {
+        self.system_tokens + self.tool_tokens + total_tokens(view)
+    }
+
+    /// The view's estimate, and the part of it that every provider counts.
+    pub(crate) fn view_size(&self) -> (usize, usize) {
+        let view = self.view();
+        let (all, uncertain) =
+            (self.tokens_of(&view), view.iter().map(|m| m.shape.uncertain_tokens));
+        (all, all - uncertain.sum::<usize>() - self.tool_tokens)
+    }
+
+    pub(crate) fn pinned_tokens(&self) -> usize {
+        self.pinned.iter().map(|text| estimate_tokens(text) + note::BLOCK_TOKENS).sum()
+    }
+
+    pub(crate) fn recall_tool(&self) -> Option<&str> {
+        self.recall_tool.as_deref()
+    }
+
+    /// The messages from `position` on, as far as they are held.
+    pub(crate) fn since(&self, position: usize) -> &[Message] {
+        &self.messages[position.saturating_sub(self.released).min(self.messages.len())..]
+    }
+
+    /// The held messages before `position`.
+    pub(crate) fn before(&self, position: usize) -> &[Message] {
+        &self.messages[..self.messages.len() - self.since(position).len()]
+    }
+
+    pub(crate) fn released(&self) -> usize {
+        self.released
+    }
+
+    /// The index of the whole history.
+    pub(crate) fn indexed(&self) -> Arc<Index> {
+        let mut index = Arc::clone(&self.index);
+        for message in self.since(index.len()) {
+            Arc::make_mut(&mut index).absorb(message);
+        }
+        index
+    }
+}
+
+/// An earlier compaction's summary is not, or it would pile up at the head.
+fn belongs_to_fixed_part(message: &Message) -> bool {
+    message.role() == Role::System && !note::opens(message)
+}

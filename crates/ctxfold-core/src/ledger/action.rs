@@ -1,0 +1,236 @@
+//! What a tool call does, told from the shape of its arguments, so that any agent's tools work.
+
+use super::{command, patch};
+use crate::json::{Node, Object};
+use crate::text::one_line;
+
+/// Long enough for nearly every command that is typed on one line.
+const LABEL_BYTES: usize = 320;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Action {
+    /// The call on one line.
+    pub(super) label: String,
+    pub(super) is_command: bool,
+    /// Whether it only reads or searches, so that errors in its output are not its own.
+    pub(super) looks_only: bool,
+    /// Whether its changes happen only if it succeeds.
+    pub(super) is_atomic: bool,
+    /// What the agent typed, apart from the contents of files.
+    pub(super) typed: String,
+    pub(super) changes: Vec<Change>,
+    pub(super) read: Vec<String>,
+    /// Files handed to a program, which may be scripts that write others.
+    pub(super) ran: Vec<String>,
+    /// The one file that its output is from.
+    pub(super) shown: Option<Shown>,
+    pub(super) directory: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Shown {
+    pub(super) path: String,
+    pub(super) first_line: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Change {
+    pub(super) path: String,
+    pub(super) kind: ChangeKind,
+    pub(super) removed: String,
+    pub(super) added: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum ChangeKind {
+    Edited,
+    Rewritten,
+    Deleted,
+}
+
+impl Change {
+    pub(super) fn of(path: String, kind: ChangeKind) -> Self {
+        Self { path, kind, removed: String::new(), added: String::new() }
+    }
+}
+
+impl Action {
+    pub(super) fn of_command(text: &str, directory: Option<&str>) -> Self {
+        let first = text.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#'));
+        let first = crate::text::shorten(first.unwrap_or("").trim(), LABEL_BYTES);
+        let more = if text.trim().contains('\n') { " …" } else { "" };
+        let mut action = command::read(text, directory);
+        action.label = format!("$ {first}{more}");
+        action.directory = action.directory.or(directory.map(str::to_owned));
+        action
+    }
+
+    pub(super) fn of_call(name: &str, arguments: &str) -> Self {
+        let node =
+            Node::parse(arguments).ok().filter(|_| crate::json::too_deep(arguments).is_none());
+        let fields = node.and_then(Node::object).unwrap_or_default();
+        let strings = || {
+            node.map_or(vec![arguments.into()], |n| {
+                n.strings().into_iter().map(Node::text).collect()
+            })
+        };
+        let path =
+            find(&fields, is_path_key).filter(|path| !path.contains('\n') && path.len() < 400);
+
+        if let Some(text) =
+            command_text(&fields).filter(|text| path.is_none() || text.contains(' '))
+        {
+            let directory = find(&fields, |key| {
+                key == "cwd" || key.ends_with("dir") || key.ends_with("directory")
+            });
+            return Self::of_command(&text, directory.as_deref());
+        }
+        let strings = strings();
+        let mut action = Self { is_atomic: true, ..Self::default() };
+        action.changes = strings
+            .iter()
+            .filter(|text| patch::is_patch(text))
+            .flat_map(|text| patch::read(text))
+            .collect();
+        if let Some(path) = path.filter(|_| action.changes.is_empty()) {
+            action.on_file(name, &fields, path);
+        }
+        let paths: Vec<&str> = action.changes.iter().map(|change| change.path.as_str()).collect();
+        let detail = if paths.is_empty() { describe(node, arguments) } else { paths.join(" ") };
+        action.label = one_line(&format!("{name} {detail}"), LABEL_BYTES);
+        action.typed = if paths.is_empty() { strings.join("\n") } else { paths.join("\n") };
+        action
+    }
+
+    fn on_file(&mut self, name: &str, fields: &Object, path: String) {
+        let verb =
+            format!("{name} {}", fields.string("command").unwrap_or_default()).to_lowercase();
+        let says = |verbs: &[&str]| verbs.iter().any(|word| verb.contains(word));
+        let mut edit = Change::of(path.clone(), ChangeKind::Edited);
+        collect_edits(fields, &mut edit);
+        let content = find(fields, |key| {
+            key.ends_with("content") || key.ends_with("contents") || key.ends_with("text")
+        });
+        let searches = find(fields, |key| {
+            ["pattern", "query", "regex", "glob"].iter().any(|k| key.contains(k))
+        });
+
+        if !edit.added.is_empty() || (!edit.removed.is_empty() && !says(&["search"])) {
+            self.changes.push(edit);
+        } else if let Some(added) = content {
+            let adds = says(&["append", "insert", "edit"])
+                || fields.string("mode").is_some_and(|mode| mode == "append");
+            let kind = if adds { ChangeKind::Edited } else { ChangeKind::Rewritten };
+            self.changes.push(Change { added, kind, ..edit });
+        } else if says(&["delete", "remove"]) {
+            self.changes.push(Change::of(path, ChangeKind::Deleted));
+        } else if says(&["edit", "write", "replace", "patch"]) && !says(&["view"]) {
+            self.changes.push(edit);
+        } else {
+            self.looks_only = true;
+            let is_file = path.rsplit('/').next().is_some_and(|file| file.contains('.'));
+            if searches.is_none() && (says(&["read", "view", "open"]) || is_file) {
+                self.read.push(path.clone());
+            }
+            if is_file || !self.read.is_empty() {
+                self.shown = Some(Shown { path, first_line: None });
+            }
+        }
+    }
+}
+
+/// Whether a word of a command could name a file.
+pub(super) fn is_path(word: &str) -> bool {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-~@+ ".contains(c));
+    let name = word.rsplit('/').next().unwrap_or(word);
+    is_plain
+        && word.len() < 400
+        && name.contains(char::is_alphabetic)
+        && (word.contains(['/', '.']) || name.ends_with("file"))
+        && (word.starts_with(['/', '~', '.']) || !word.contains(' '))
+}
+
+fn is_path_key(key: &str) -> bool {
+    ["path", "file", "filename", "file_name"].iter().any(|end| key.ends_with(end))
+        && key != "profile"
+}
+
+/// The first string whose key, in lower case, is `wanted`.
+pub(super) fn find(fields: &Object, wanted: impl Fn(&str) -> bool) -> Option<String> {
+    let mut named = fields.fields().filter(|(key, _)| wanted(&key.to_ascii_lowercase()));
+    named.find_map(|(_, value)| value.string()).map(Into::into)
+}
+
+fn command_text(fields: &Object) -> Option<String> {
+    let is_command = |key: &str| {
+        ["command", "commands", "cmd", "commandline", "command_line", "script"].contains(&key)
+    };
+    let (key, value) = fields.fields().find(|(key, _)| is_command(&key.to_ascii_lowercase()))?;
+    let words: Vec<_> = value.items().into_iter().map(Node::text).collect();
+    match &words[..] {
+        [] => value.string().map(Into::into),
+        [_, flag, script] if flag.starts_with('-') && flag.ends_with('c') => {
+            Some(script.to_string())
+        }
+        _ => Some(words.join(if key.ends_with('s') { "\n" } else { " " })),
+    }
+}
+
+/// Pairs of old and new text, which tools name in many ways and may nest in a list.
+fn collect_edits(fields: &Object, change: &mut Change) {
+    for (key, value) in fields.fields() {
+        let key = key.to_ascii_lowercase();
+        let starts = |starts: &[&str]| {
+            starts.iter().any(|start| key.starts_with(start)) && !is_path_key(&key)
+        };
+        match value.string() {
+            Some(text) if starts(&["old", "search", "find"]) => append(&mut change.removed, &text),
+            Some(text) if starts(&["new", "replace"]) => append(&mut change.added, &text),
+            Some(_) => {}
+            None => {
+                let nested = value.items().into_iter().chain([value]).filter_map(Node::object);
+                nested.for_each(|nested| collect_edits(&nested, change));
+            }
+        }
+    }
+}
+
+fn append(side: &mut String, text: &str) {
+    side.extend([if side.is_empty() { "" } else { "\n…\n" }, text]);
+}
+
+/// Arguments as `key=value` pairs, which read better and cost less than JSON.
+fn describe(node: Option<Node>, arguments: &str) -> String {
+    let Some(fields) = node.and_then(Node::object) else { return one_line(arguments, LABEL_BYTES) };
+    let pair = |(key, value): (&str, Node)| {
+        format!("{key}={}", one_line(&value.text().replace('"', ""), 160))
+    };
+    fields.fields().map(pair).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tools_are_known_by_shape_whatever_their_names() {
+        let change = |arguments| {
+            let change = Action::of_call("frob", arguments).changes.pop().unwrap();
+            (change.path, change.kind, change.removed, change.added)
+        };
+        let edit = ("a.rs".into(), ChangeKind::Edited, "x".into(), "y".into());
+        assert_eq!(change(r#"{"filePath":"a.rs","oldString":"x","newString":"y"}"#), edit);
+        assert_eq!(change(r#"{"path":"a.rs","edit":[{"old":"x","new":"y"}]}"#), edit);
+        assert_eq!(
+            change(r#"{"command":"str_replace","path":"a.rs","old_str":"x","new_str":"y"}"#),
+            edit
+        );
+        assert_eq!(change("*** Begin Patch\n*** Update File: a.rs\n@@\n-x\n+y").3, "y\n");
+        assert_eq!(change(r#"{"file":"a.rs","content":"z"}"#).1, ChangeKind::Rewritten);
+        assert_eq!(Action::of_call("frob", r#"{"target_file":"a.rs"}"#).read, ["a.rs"]);
+        assert_eq!(
+            Action::of_call("frob", r#"{"command":["sh","-lc","make all"]}"#).label,
+            "$ make all"
+        );
+    }
+}

@@ -1,0 +1,126 @@
+//! The files that the agent changed and read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::action::{Change, ChangeKind};
+use super::command::script_targets;
+
+const MAX_FILES: usize = 400;
+const MAX_CHANGES: usize = 12;
+const MAX_DIRECTORIES: usize = 8;
+
+pub(super) type Path = Arc<str>;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Files {
+    files: BTreeMap<Path, File>,
+    /// Where commands were run lately.
+    directories: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct File {
+    /// The messages that changed it, latest last.
+    pub(super) changed: Vec<usize>,
+    pub(super) read: Option<usize>,
+    /// The last message after which nothing of its earlier content was left.
+    pub(super) replaced: usize,
+    pub(super) deleted: bool,
+    /// The files that it writes when run, if it is a script.
+    writes: Vec<String>,
+}
+
+impl File {
+    pub(super) fn last_use(&self) -> usize {
+        self.changed.last().copied().max(self.read).unwrap_or(0)
+    }
+
+    /// The first change after `message`.
+    pub(super) fn changed_after(&self, message: usize) -> Option<usize> {
+        self.changed.iter().copied().find(|change| *change > message)
+    }
+}
+
+impl Files {
+    pub(super) fn get(&self, path: &str) -> Option<&File> {
+        self.files.get(path)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Path, &File)> {
+        self.files.iter()
+    }
+
+    /// The name under which `path` is known: agents give one file both relative and absolute.
+    pub(super) fn resolve(&self, path: &str) -> Path {
+        let path = path.trim_start_matches("./");
+        if let Some((known, _)) = self.files.get_key_value(path) {
+            return Arc::clone(known);
+        }
+        let is_same = |long: &str, short: &str| {
+            let directory = long.strip_suffix(short).and_then(|start| start.strip_suffix('/'));
+            long.starts_with('/')
+                && directory.is_some_and(|d| {
+                    short.contains('/') || self.directories.iter().any(|known| known == d)
+                })
+        };
+        let mut same =
+            self.files.keys().filter(|known| is_same(known, path) || is_same(path, known));
+        match (same.next(), same.next()) {
+            (Some(known), None) => Arc::clone(known),
+            _ => path.into(),
+        }
+    }
+
+    pub(super) fn work_in(&mut self, directory: &str) {
+        self.directories.retain(|known| known != directory.trim_end_matches('/'));
+        self.directories.insert(0, directory.trim_end_matches('/').into());
+        self.directories.truncate(MAX_DIRECTORIES);
+    }
+
+    pub(super) fn read(&mut self, path: &str, message: usize) {
+        let file = self.entry(self.resolve(path));
+        (file.read, file.deleted) = (Some(message), false);
+    }
+
+    pub(super) fn change(&mut self, change: &Change, message: usize) -> Path {
+        let path = self.resolve(&change.path);
+        let file = self.entry(Arc::clone(&path));
+        if file.changed.last() != Some(&message) {
+            file.changed.push(message);
+        }
+        if file.changed.len() > MAX_CHANGES {
+            file.changed.remove(0);
+        }
+        file.deleted = change.kind == ChangeKind::Deleted;
+        if change.kind != ChangeKind::Edited {
+            file.replaced = message;
+            file.writes = script_targets(&change.added);
+            file.writes.truncate(MAX_CHANGES);
+        }
+        path
+    }
+
+    /// Running a script that the agent wrote changes the known files that it writes.
+    pub(super) fn run(&mut self, path: &str, message: usize) {
+        let writes = self.get(&self.resolve(path)).map(|script| script.writes.clone());
+        for target in writes.unwrap_or_default() {
+            if self.get(&self.resolve(&target)).is_some() {
+                self.change(&Change::of(target, ChangeKind::Edited), message);
+            }
+        }
+    }
+
+    fn entry(&mut self, path: Path) -> &mut File {
+        if self.files.len() >= MAX_FILES && !self.files.contains_key(&path) {
+            let worth = |file: &File| (!file.changed.is_empty(), file.last_use());
+            let least = self
+                .files
+                .iter()
+                .min_by_key(|(_, file)| worth(file))
+                .map(|(path, _)| Arc::clone(path));
+            least.map(|least| self.files.remove(&least));
+        }
+        self.files.entry(path).or_default()
+    }
+}

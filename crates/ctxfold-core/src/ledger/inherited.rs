@@ -1,0 +1,73 @@
+//! A history that starts with an earlier compaction's note, as a file compacted twice does. The
+//! messages behind that note are not at hand, so its text is carried forward.
+
+use super::words::Words;
+use crate::budget::fair_cap;
+use crate::clip::MIN_CLIPPED_TOKENS;
+use crate::estimate_tokens;
+use crate::note::{self, BLOCK_TOKENS, Block};
+use crate::text::one_line;
+
+const EARLIER: &str =
+    ", from an earlier compaction (its numbers are its own; it may be out of date)";
+const MAX_SECTIONS: usize = 8;
+pub(super) const TODO: &str = "To-do list";
+
+#[derive(Debug, Default)]
+pub(crate) struct Inherited {
+    pub(crate) summary: Option<String>,
+    /// The ledger's blocks by heading, oldest text first.
+    sections: Vec<(String, String)>,
+}
+
+impl Inherited {
+    pub(super) fn read(blocks: &[Block], words: &mut Words) -> Self {
+        let mut inherited = Self::default();
+        for &Block { section, heading, text } in blocks {
+            match section {
+                note::SUMMARY => inherited.summary = Some(text.to_owned()),
+                note::WORDS => words.inherit(heading, text),
+                note::LATEST if heading.ends_with(": user") => words.inherit(heading, text),
+                note::LEDGER => {
+                    inherited.add(heading.split([',', '(']).next().unwrap_or(heading), text)
+                }
+                _ => inherited.add(note::LATEST, text),
+            }
+        }
+        inherited
+    }
+
+    fn add(&mut self, heading: &str, text: &str) {
+        let heading = one_line(heading, 40);
+        let count = self.sections.len();
+        match self.sections.iter_mut().find(|(known, _)| *known == heading) {
+            Some((_, known)) => known.extend(["\n", text]),
+            None if count < MAX_SECTIONS => self.sections.push((heading, text.to_owned())),
+            None => {}
+        }
+    }
+
+    pub(super) fn tokens(&self) -> usize {
+        self.sections.iter().map(|(_, text)| size(text)).sum()
+    }
+
+    /// Its blocks within `tokens`. A newer to-do list replaces the inherited one.
+    pub(super) fn write(&self, tokens: usize, has_newer_todo: bool) -> String {
+        let sections =
+            || self.sections.iter().filter(|(heading, _)| !(has_newer_todo && heading == TODO));
+        let cap = fair_cap(sections().map(|(_, text)| size(text)), tokens);
+        let block = |(heading, text): &(String, String)| {
+            let room = cap.saturating_sub(2 * BLOCK_TOKENS);
+            let text =
+                crate::clip::clip_text(text, room, "they are in the earlier transcript", |_| {
+                    Vec::new()
+                });
+            note::block(&format!("{heading}{EARLIER}"), &text)
+        };
+        sections().filter(|_| cap >= 2 * MIN_CLIPPED_TOKENS).map(block).collect()
+    }
+}
+
+fn size(text: &str) -> usize {
+    estimate_tokens(text) + 2 * BLOCK_TOKENS
+}

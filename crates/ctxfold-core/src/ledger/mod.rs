@@ -1,0 +1,30 @@
+//! The ledger: facts that code copies from the history, exactly, with no model.
+//!
+//! [`Index`] reads messages one at a time into a bounded state. [`write`] turns that state into
+//! text within a budget.
+
+mod action;
+mod command;
+mod excerpt;
+mod files;
+mod index;
+mod inherited;
+mod names;
+mod output;
+mod patch;
+mod rank;
+mod record;
+mod seen;
+mod selection;
+mod shell;
+mod steps;
+mod todo;
+mod voice;
+mod words;
+mod write;
+
+pub(crate) use index::Index;
+pub(crate) use seen::Seen;
+pub(crate) use words::WordRoom;
+pub use write::Kept;
+pub(crate) use write::write;

@@ -1,0 +1,56 @@
+//! Names: identifiers, paths and ids, which a model cannot rebuild from a paraphrase.
+
+use std::ops::{Range, RangeInclusive};
+
+const LENGTH: RangeInclusive<usize> = 6..=160;
+
+/// Where the names in `text` are.
+pub(super) fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = at + bytes[at..].iter().position(|b| is_word(*b) || *b == b'/')?;
+            let is_inner = |b: &u8| is_word(*b) || matches!(b, b'.' | b'/' | b'-' | b'@');
+            at = start + bytes[start..].iter().take_while(|b| is_inner(b)).count();
+            let end = start
+                + bytes[start..at].iter().rposition(|b| is_word(*b)).map_or(0, |last| last + 1);
+            if LENGTH.contains(&(end - start)) && is_name(&bytes[start..end]) {
+                return Some(start..end);
+            }
+        }
+    })
+}
+
+/// The shorter names that can be read off `name`, such as a file's from its path.
+pub(super) fn inside(name: &str) -> impl Iterator<Item = &str> {
+    let joints = name.match_indices(['.', '/']).map(|(at, _)| at);
+    let ends = joints.flat_map(|at| [&name[..at], &name[at + 1..]]);
+    ends.chain(name.split(['.', '/'])).filter(|part| LENGTH.contains(&part.len()))
+}
+
+fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
+}
+
+/// Whether a word is unlike prose, and not a measurement.
+fn is_name(word: &[u8]) -> bool {
+    let is_decimal = word.iter().all(|b| b.is_ascii_digit() || *b == b'.')
+        && word.iter().filter(|b| **b == b'.').count() == 1;
+    let has_mark = word.iter().any(|b| b.is_ascii_digit() || matches!(b, b'_' | b'.' | b'/'));
+    let has_hump =
+        word.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    !is_decimal && (has_mark || has_hump || word.iter().all(u8::is_ascii_uppercase))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_told_from_prose() {
+        let text = "Whenever parseDate fails in /srv/app.py, see 中order_77 or QXRTUV (0.00125 s).";
+        let found: Vec<&str> = spans(text).map(|span| &text[span]).collect();
+        assert_eq!(found, ["parseDate", "/srv/app.py", "order_77", "QXRTUV"]);
+    }
+}

@@ -1,0 +1,95 @@
+//! Not all that comes in the user's role is from the user: agents also send tool output and
+//! context of their own that way.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::action::Action;
+use crate::signal::pattern;
+use crate::text::head;
+
+static OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i)^\s*(?:<[\w-]*(?:return|output|result|observation|response|stdout|stderr|warning)[\w-]*[ >]",
+        r"|(?:observation|tool (?:output|result|response)|(?:command|code) output|exit ?code)\s*:",
+        r"|\[\w+[^\n]*\] result:|execution result of)",
+    ))
+});
+
+/// Tags that a person would write, such as `<task>` or `<context>`, are not among these.
+static INJECTED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^\s*<(system|(?:system|environment|ide|local-command|turn|command)[_-][\w-]+",
+        r"|[\w-]+[_-](?:reminder|notification|instructions|context))>",
+    ))
+});
+
+/// For agents that call tools in text: the action in a reply, and the reply without it.
+pub(super) fn action_in(reply: &str) -> Option<(Action, &str)> {
+    let mut fences = reply.match_indices("```").map(|(at, _)| at);
+    let command = fences.find_map(|at| {
+        let (language, rest) = reply[at + 3..].split_once('\n')?;
+        let is_shell =
+            language.contains("bash") || ["sh", "shell", "zsh"].contains(&language.trim());
+        let (command, _) = rest.split_once("\n```").filter(|_| is_shell)?;
+        Some((Action::of_command(command, None), &reply[..at]))
+    });
+    command.or_else(|| {
+        let at =
+            ["<tool_call>", "<function", "\nAction:"].iter().find_map(|start| reply.find(start))?;
+        Some((Action::of_call("", &reply[at..]), &reply[..at]))
+    })
+}
+
+/// Whether a user-role message that follows an assistant's is a tool's output. Unmarked text is
+/// taken for output only from an agent that was seen to work this way, and only if it is not prose.
+pub(super) fn is_output(text: &str, follows_action: bool, calls_in_text: bool) -> bool {
+    let is_marked = OUTPUT.is_match(head(text, 200).as_bytes());
+    let is_tagged = text.trim_start().starts_with(['<', '[']) && text.trim_end().ends_with('>');
+    let looks_printed = text.trim().is_empty() || text.lines().nth(4).is_some();
+    is_marked && (follows_action || calls_in_text || is_tagged)
+        || follows_action && calls_in_text && looks_printed
+}
+
+/// `text` without the blocks that an agent put before or after it.
+pub(super) fn without_injected(text: &str) -> &str {
+    let mut rest = text;
+    while let Some(after) = after_injected(rest) {
+        rest = after.trim_start();
+    }
+    let trailing = rest.match_indices("\n<").map(|(at, _)| at).take(64).find(|at| {
+        let mut tail = &rest[*at..];
+        while let Some(after) = after_injected(tail) {
+            tail = after;
+        }
+        tail.trim().is_empty()
+    });
+    trailing.map_or(rest, |at| rest[..at].trim_end())
+}
+
+fn after_injected(text: &str) -> Option<&str> {
+    let tag = INJECTED.captures(head(text, 200).as_bytes())?;
+    let close = format!("</{}>", std::str::from_utf8(&tag[1]).ok()?);
+    text.split_once(&close).map(|(_, after)| after)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_to_a_suggested_command_is_the_users() {
+        assert!(!is_output("That failed.\nNever use sudo.\n1\n2\n3", true, false));
+        assert!(!is_output("Stop, and do not push.", true, true));
+        assert!(is_output("<returncode>0</returncode>\n<output>\n</output>", true, false));
+    }
+
+    #[test]
+    fn injected_blocks_are_taken_off() {
+        let text =
+            "<system-reminder>a</system-reminder>\nFix it.\n<ide_selection>b</ide_selection>";
+        assert_eq!(without_injected(text), "Fix it.");
+        assert_eq!(without_injected("<context>mine</context>"), "<context>mine</context>");
+    }
+}

@@ -1,0 +1,276 @@
+//! The user's own words: the opening, pinned text and later messages.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::voice;
+use crate::budget::{fair_cap, share};
+use crate::clip::{MIN_CLIPPED_TOKENS, clip_text};
+use crate::note::{self, BLOCK_TOKENS, Pointer};
+use crate::part::Media;
+use crate::signal::{has_rule, rule_lines};
+use crate::text::fingerprint;
+use crate::{estimate_tokens, marker};
+
+const MAX_OPENING_PARTS: usize = 48;
+const MAX_OPENING_MEDIA: usize = 8;
+const MAX_LATER: usize = 400;
+const MAX_LATER_TOKENS: usize = 300_000;
+/// No fold shows more of one message than this.
+const MAX_WORD_TOKENS: usize = 200_000;
+/// Every message gets this much before any gets more.
+const SHORT_TOKENS: usize = 150;
+/// The newest messages come first, whatever they say.
+const RECENT: usize = 2;
+
+pub(super) const OPENING: &str = "Opening";
+pub(super) const PINNED: &str = "Pinned";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Words {
+    opening: Vec<Word>,
+    /// The opening's images and files: message number, JSON block, tokens.
+    media: Vec<(usize, Arc<str>, usize)>,
+    later: Vec<Word>,
+    opened: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Word {
+    message: usize,
+    /// Its heading in an earlier compaction, whose numbers are not this history's.
+    heading: Option<Arc<str>>,
+    text: Arc<str>,
+    tokens: usize,
+    key: u64,
+    is_rule: bool,
+    is_injected: bool,
+    is_repeated: bool,
+    answered: Option<usize>,
+}
+
+/// The tokens that each kind of words may take.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct WordRoom {
+    pub(crate) opening: usize,
+    /// The request being worked on, if it is folded.
+    pub(crate) current: usize,
+    pub(crate) others: usize,
+}
+
+/// The words of a fold.
+#[derive(Default)]
+pub(crate) struct Written {
+    pub(crate) text: String,
+    pub(crate) media: Vec<String>,
+    pub(crate) count: usize,
+}
+
+impl Word {
+    fn new(message: usize, text: &str) -> Self {
+        let text = clip_text(text, MAX_WORD_TOKENS, &Pointer::default().to(message), rule_lines);
+        Self {
+            message,
+            heading: None,
+            tokens: estimate_tokens(&text) + BLOCK_TOKENS,
+            key: fingerprint(&text),
+            is_rule: has_rule(&text),
+            is_injected: voice::without_injected(&text).is_empty(),
+            is_repeated: false,
+            answered: None,
+            text: text.into(),
+        }
+    }
+
+    fn worth(&self) -> (bool, bool, bool) {
+        (!self.is_repeated, self.is_rule, self.tokens <= SHORT_TOKENS)
+    }
+
+    fn block(&self, kind: &str, tokens: usize, pointer: &Pointer) -> String {
+        let answered = self.answered.map(|at| format!(", answered at #{at}")).unwrap_or_default();
+        let heading = format!("{kind} #{}{answered}", self.message);
+        let room =
+            if tokens >= self.tokens { usize::MAX } else { tokens.saturating_sub(BLOCK_TOKENS) };
+        let text = clip_text(&self.text, room, &pointer.to(self.message), rule_lines);
+        note::block(self.heading.as_deref().unwrap_or(&heading), &text)
+    }
+}
+
+impl Words {
+    pub(super) fn close_opening(&mut self) {
+        self.opened = true;
+    }
+
+    /// Adds text of message `message`, which follows the assistant's `reply` if there was one.
+    pub(super) fn add(&mut self, message: usize, text: &str, reply: Option<usize>) {
+        let is_opening = !self.opened && self.opening.len() < MAX_OPENING_PARTS;
+        let text = if is_opening { text } else { voice::without_injected(text) };
+        if text.trim().is_empty() {
+            return;
+        }
+        if let Some(last) =
+            self.later.last_mut().or(self.opening.last_mut()).filter(|last| last.message < message)
+        {
+            last.answered = reply;
+        }
+        match is_opening {
+            true => self.opening.push(Word::new(message, text)),
+            false => self.add_later(Word::new(message, text)),
+        }
+    }
+
+    pub(super) fn add_media(&mut self, message: usize, media: &Media) {
+        if !self.opened && self.media.len() < MAX_OPENING_MEDIA {
+            self.media.push((message, marker::strip(media.block.raw()).into(), media.tokens));
+        }
+    }
+
+    /// Adds words that an earlier compaction carried.
+    pub(super) fn inherit(&mut self, heading: &str, text: &str) {
+        let kind = [OPENING, PINNED].into_iter().find(|kind| heading.starts_with(kind));
+        let heading = format!("{}, from an earlier compaction", kind.unwrap_or("Message"));
+        let word = Word { heading: Some(heading.into()), ..Word::new(1, text) };
+        match kind {
+            Some(_) if self.opening.len() < MAX_OPENING_PARTS => self.opening.push(word),
+            _ => self.add_later(word),
+        }
+        self.opened = true;
+    }
+
+    fn add_later(&mut self, word: Word) {
+        self.later.iter_mut().for_each(|earlier| earlier.is_repeated |= earlier.key == word.key);
+        let mut tokens = word.tokens + self.later.iter().map(|word| word.tokens).sum::<usize>();
+        while self.later.len() >= MAX_LATER || tokens > MAX_LATER_TOKENS {
+            let least = self.later.iter().enumerate().min_by_key(|(_, word)| word.worth());
+            let Some((at, _)) = least else { break };
+            tokens -= self.later.remove(at).tokens;
+        }
+        self.later.push(word);
+    }
+
+    /// The opening request, without what an agent put around it.
+    pub(crate) fn request(&self) -> &str {
+        self.opening.iter().find(|word| !word.is_injected).map_or("", |word| &word.text)
+    }
+
+    /// The messages in which the assistant ended a turn.
+    pub(super) fn replies(&self) -> impl Iterator<Item = usize> {
+        self.opening.iter().chain(&self.later).filter_map(|word| word.answered)
+    }
+
+    /// What the words among the first `folded` messages would take, whole.
+    pub(crate) fn needs(&self, folded: usize) -> WordRoom {
+        let size =
+            |words: &[Word]| upto(words, folded).iter().map(|word| word.tokens).sum::<usize>();
+        let media =
+            self.media.iter().filter(|(message, ..)| *message <= folded).map(|(.., tokens)| tokens);
+        let (others, current) = self.split_current(folded);
+        WordRoom {
+            opening: size(&self.opening) + media.sum::<usize>(),
+            current: size(current),
+            others: size(others),
+        }
+    }
+
+    pub(crate) fn write(
+        &self,
+        folded: usize,
+        pinned: &[String],
+        room: WordRoom,
+        pointer: &Pointer,
+    ) -> Written {
+        let mut written = self.write_opening(folded, room.opening, pinned, pointer);
+        written.text.extend(pinned.iter().map(|text| note::block(PINNED, text)));
+
+        let (others, current) = self.split_current(folded);
+        let cap = fair_cap(current.iter().map(|word| word.tokens), room.current);
+        let allowed = allot(others, room.others).into_iter().chain(current.iter().map(|_| cap));
+        let mut left_out = 0;
+        for (word, tokens) in others.iter().chain(current).zip(allowed) {
+            if tokens >= word.tokens.min(MIN_CLIPPED_TOKENS) {
+                written.text.push_str(&word.block("Message", tokens, pointer));
+                written.count += 1;
+            } else {
+                left_out += 1;
+            }
+        }
+        if left_out > 0 && room.others > 0 {
+            written.text.push_str(&format!("({left_out} more are left out.)\n"));
+        }
+        written
+    }
+
+    fn write_opening(
+        &self,
+        folded: usize,
+        mut room: usize,
+        pinned: &[String],
+        pointer: &Pointer,
+    ) -> Written {
+        let is_pinned =
+            |word: &&Word| word.heading.is_some() && pinned.iter().any(|pin| **pin == *word.text);
+        let opening: Vec<&Word> =
+            upto(&self.opening, folded).iter().filter(|word| !is_pinned(word)).collect();
+        let sizes =
+            |injected| opening.iter().filter(move |w| w.is_injected == injected).map(|w| w.tokens);
+        let mut written = Written::default();
+        for (_, block, tokens) in self.media.iter().filter(|(message, ..)| *message <= folded) {
+            if tokens + sizes(false).sum::<usize>().min(room / 2) <= room {
+                written.media.push(block.to_string());
+                room -= tokens;
+            }
+        }
+        // The request comes before the context that an agent wrapped it in.
+        let for_injected = sizes(true).sum::<usize>().min(share(room, 0.25));
+        let own_cap = fair_cap(sizes(false), room - for_injected);
+        let taken: usize = sizes(false).map(|size| size.min(own_cap)).sum();
+        let injected_cap = fair_cap(sizes(true), room - taken);
+        for word in opening {
+            let cap = if word.is_injected { injected_cap } else { own_cap };
+            if written.count == 0 || cap >= word.tokens.min(MIN_CLIPPED_TOKENS) {
+                written.text.push_str(&word.block(OPENING, cap, pointer));
+                written.count += 1;
+            }
+        }
+        written
+    }
+
+    /// The later words that are folded: all but the current request, and that.
+    fn split_current(&self, folded: usize) -> (&[Word], &[Word]) {
+        let words = upto(&self.later, folded);
+        let newest = self.later.last().map(|word| word.message);
+        let is_current = |word: &&Word| Some(word.message) == newest && word.heading.is_none();
+        words.split_at(words.len() - words.iter().rev().take_while(is_current).count())
+    }
+}
+
+fn upto(words: &[Word], folded: usize) -> &[Word] {
+    &words[..words.partition_point(|word| word.message <= folded)]
+}
+
+/// The tokens for each of `words`. Rules and short messages are served first, newest first, and
+/// what is left makes long ones whole.
+fn allot(words: &[Word], mut left: usize) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..words.len()).collect();
+    order.sort_by_key(|at| {
+        Reverse((
+            at + RECENT >= words.len() && words[*at].tokens * 4 <= left,
+            words[*at].worth(),
+            *at,
+        ))
+    });
+    let mut allowed = vec![0; words.len()];
+    for at in order {
+        let wanted = words[at].tokens.min(SHORT_TOKENS);
+        if wanted <= left {
+            (allowed[at], left) = (wanted, left - wanted);
+        }
+    }
+    for (word, allowed) in words.iter().zip(&mut allowed).rev().filter(|(_, allowed)| **allowed > 0)
+    {
+        let missing = word.tokens - *allowed;
+        let more = if missing <= left { missing } else { left / 2 };
+        (*allowed, left) = (*allowed + more, left - more);
+    }
+    allowed
+}

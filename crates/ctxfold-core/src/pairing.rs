@@ -1,0 +1,114 @@
+//! Every call has its result and every result its call. Interrupted agents leave histories where
+//! that is not so, and a provider refuses them on every later request.
+
+use crate::part::{Part, plain_text};
+use crate::text::{fenced, fingerprint};
+use crate::{Message, Role, ToolResult};
+
+const NO_RESULT: &str = "this call was interrupted and has no result";
+
+/// `messages` with abandoned calls closed and stray results turned into text. Calls at the very
+/// end are pending, not abandoned, and stay open.
+pub(crate) fn repair(messages: &[Message]) -> Vec<Message> {
+    let mut repaired: Vec<Message> = Vec::with_capacity(messages.len());
+    let mut open: Vec<u64> = Vec::new();
+    let mut turn = 0..0;
+    for (at, message) in messages.iter().enumerate() {
+        let message = answer(message, &mut open);
+        let wire = message.format().wire();
+        let same_turn = message.role() == Role::Assistant
+            && turn.end == repaired.len()
+            && (open.is_empty() || !wire.turn_is_one_message());
+        if message.role() != Role::Tool && !same_turn {
+            let comes_later = |id: &u64| {
+                let mut later = messages[at..].iter().take_while(|m| !m.shape.calls.contains(id));
+                wire.allows_late_results() && later.any(|m| m.shape.results.contains(id))
+            };
+            let abandoned;
+            (open, abandoned) = open.into_iter().partition(comes_later);
+            close(&mut repaired, turn, abandoned);
+            turn = repaired.len()..repaired.len();
+        }
+        open.extend(&message.shape.calls);
+        turn.end += usize::from(message.role() == Role::Assistant);
+        repaired.push(message);
+    }
+    if !open.is_empty() && repaired.last().is_some_and(has_user_text) {
+        close(&mut repaired, turn, open);
+    }
+    repaired
+}
+
+/// Anthropic's results can share their message with the user's next words.
+fn has_user_text(message: &Message) -> bool {
+    message.role() == Role::Tool && message.parts().iter().any(|part| matches!(part, Part::Text(_)))
+}
+
+/// Whether the last turn still waits for results.
+pub(crate) fn is_pending(messages: &[Message]) -> bool {
+    let results = messages.iter().rev().take_while(|m| m.role() == Role::Tool);
+    let rest = &messages[..messages.len() - results.clone().count()];
+    let turn = rest.iter().rev().take_while(|m| m.role() == Role::Assistant);
+    let answered: Vec<&u64> = results.flat_map(|m| &m.shape.results).collect();
+    turn.flat_map(|m| &m.shape.calls).any(|id| !answered.contains(&id))
+}
+
+/// Takes the calls that `message` answers out of `open`; its other results become text.
+fn answer(message: &Message, open: &mut Vec<u64>) -> Message {
+    let mut take = |id: &u64| open.iter().position(|o| o == id).map(|at| open.remove(at)).is_some();
+    let paired: Vec<bool> = message.shape.results.iter().map(&mut take).collect();
+    if paired.iter().all(|paired| *paired) {
+        return message.clone();
+    }
+    let as_text = |part: &Part| match part {
+        Part::Result(result) => {
+            let output = fenced(&plain_text(&result.content));
+            Some(format!("A tool's result that came without its call:\n{output}"))
+        }
+        _ => None,
+    };
+    let (format, parts) = (message.format(), message.parts());
+    if !format.wire().results_share_a_message() {
+        return Message::user(format, &parts.iter().filter_map(as_text).collect::<String>());
+    }
+    let mut paired = paired.into_iter();
+    let (mut kept, mut strays) = (Vec::new(), Vec::new());
+    for (block, part) in message.blocks().into_iter().zip(&parts) {
+        match as_text(part) {
+            Some(text) if paired.next() == Some(false) => {
+                strays.push(format.wire().text_block(&text))
+            }
+            _ => kept.push(block),
+        }
+    }
+    message.with_blocks(&[kept, strays].concat())
+}
+
+/// Answers the `open` calls of the assistant messages at `turn` with an error.
+fn close(messages: &mut Vec<Message>, turn: std::ops::Range<usize>, mut open: Vec<u64>) {
+    if open.is_empty() {
+        return;
+    }
+    let format = messages[0].format();
+    let (mut plain, mut closers) = (Vec::new(), Vec::new());
+    for message in &messages[turn.clone()] {
+        for call in message.tool_calls() {
+            let Some(at) = open.iter().position(|id| *id == fingerprint(&call.id)) else {
+                continue;
+            };
+            open.remove(at);
+            let result = ToolResult::error(call.id, NO_RESULT);
+            match format.wire().special_result(&message.fields(), &result) {
+                Some(json) => closers.push(Message::built(format, json)),
+                None => plain.push(result),
+            }
+        }
+    }
+    closers.extend(Message::tool_results(format, &plain));
+    match (messages.get_mut(turn.end), closers.first()) {
+        (Some(results), Some(closer)) if format.wire().results_share_a_message() => {
+            *results = results.after(closer);
+        }
+        _ => messages.extend(closers),
+    }
+}

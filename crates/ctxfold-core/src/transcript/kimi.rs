@@ -1,0 +1,33 @@
+//! Kimi CLI's `context.jsonl`: Chat messages among records whose roles start with `_`.
+
+use super::Record;
+use crate::envelope::prompt_tokens;
+use crate::json::Object;
+
+const CHECKPOINT: &str = "_checkpoint";
+const USAGE: &str = "_usage";
+const SYSTEM_PROMPT: &str = "_system_prompt";
+
+pub(super) fn owns(record: &Record) -> bool {
+    [CHECKPOINT, USAGE, SYSTEM_PROMPT].contains(&record.role.as_str())
+}
+
+/// Checkpoints and sizes describe a context that compaction has replaced.
+pub(super) fn is_outdated_by_fold(record: &Record) -> bool {
+    [CHECKPOINT, USAGE].contains(&record.role.as_str())
+}
+
+pub(super) fn system_tokens(records: &[Record]) -> usize {
+    let prompt = records.iter().rfind(|record| record.role == SYSTEM_PROMPT);
+    prompt
+        .and_then(|record| Object::parse(&record.json).ok()?.get("content"))
+        .map_or(0, prompt_tokens)
+}
+
+pub(super) fn checkpoint(id: usize) -> String {
+    format!(r#"{{"role":"{CHECKPOINT}","id":{id}}}"#)
+}
+
+pub(super) fn usage(tokens: usize) -> String {
+    format!(r#"{{"role":"{USAGE}","token_count":{tokens}}}"#)
+}

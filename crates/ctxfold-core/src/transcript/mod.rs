@@ -1,0 +1,193 @@
+//! A conversation in a file, read whatever its format and written back in the same one.
+
+mod decode;
+mod kimi;
+mod values;
+mod write;
+
+use std::sync::Arc;
+
+pub use decode::decode_text;
+
+use crate::envelope::Envelope;
+use crate::json::{Node, Object, quote, splice};
+use crate::{Error, Format, History, Message};
+
+/// The fields under which files keep their messages.
+const MESSAGE_KEYS: [&str; 4] = ["messages", "input", "traj", "history"];
+
+/// A transcript file: a request body, a list of messages, JSON Lines, an object with its messages
+/// under `messages`, `traj` or `history`, or Kimi CLI's `context.jsonl`.
+#[derive(Debug)]
+pub struct Transcript {
+    source: Arc<String>,
+    container: Container,
+    history: History,
+    records: Vec<Record>,
+    warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+enum Container {
+    Object(Envelope),
+    Array,
+    Lines,
+}
+
+/// An entry among the messages that no model is sent.
+#[derive(Debug)]
+struct Record {
+    /// How many messages come before it, system messages included.
+    after: usize,
+    role: String,
+    json: String,
+}
+
+impl Transcript {
+    /// The largest file that is read: 1 GiB.
+    pub const MAX_BYTES: u64 = 1 << 30;
+
+    /// Reads a file's bytes, in UTF-8 or UTF-16, detecting its format.
+    pub fn parse(bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        let bytes = bytes.into();
+        if bytes.len() as u64 > Self::MAX_BYTES {
+            return Err(Error::Unreadable {
+                line: 1,
+                cause: "the file is larger than 1 GiB".into(),
+            });
+        }
+        let source = Arc::new(decode_text(bytes)?);
+        let (values, torn) = values::read(&source)?;
+        let body = values.first().filter(|_| values.len() == 1).and_then(|only| only.object());
+        let body = body.filter(|body| {
+            body.get("role").is_none() && body.get("type").is_none()
+                || body.get("messages").is_some()
+        });
+
+        let (entries, list) = match (&values[..], &body) {
+            ([], _) => {
+                return Err(Error::Unreadable { line: 1, cause: "the file is empty".into() });
+            }
+            ([only], Some(body)) => {
+                let list = messages_of(body).map_err(|cause| unreadable(&source, *only, cause))?;
+                (list.items(), Some(list))
+            }
+            ([only], None) if only.is_array() => (only.items(), None),
+            _ => (values.clone(), None),
+        };
+        let format = Format::detect(body.as_ref(), &entries);
+        let (container, history) =
+            match (body.as_ref().zip(list), values[0].is_array() && values.len() == 1) {
+                (Some((body, list)), _) => (
+                    Container::Object(Envelope::read(&source, body, list, format)),
+                    Envelope::history(body, format),
+                ),
+                (None, true) => (Container::Array, History::new(format)),
+                (None, false) => (Container::Lines, History::new(format)),
+            };
+        let warnings = torn
+            .map(|line| format!("line {line} is cut short and was left out"))
+            .into_iter()
+            .collect();
+        let mut transcript =
+            Self { source: Arc::clone(&source), container, history, records: Vec::new(), warnings };
+
+        if let Some(text) = list.and_then(Node::string) {
+            transcript.history.push(Message::user(format, &text))?;
+        }
+        for entry in entries {
+            transcript.add(entry).map_err(|cause| unreadable(&source, entry, cause))?;
+        }
+        transcript.history.system_tokens += kimi::system_tokens(&transcript.records);
+        Ok(transcript)
+    }
+
+    /// The conversation.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// The conversation, to pin text in or apply a fold to before [`Transcript::write`].
+    pub fn history_mut(&mut self) -> &mut History {
+        &mut self.history
+    }
+
+    /// What kind of file it is: `chat`, `anthropic`, `responses` or `kimi`.
+    pub fn kind(&self) -> &'static str {
+        if self.is_kimi() { "kimi" } else { self.history.format().wire().name() }
+    }
+
+    /// The output cap, if the file is a request that has one.
+    pub fn output_cap(&self) -> Option<usize> {
+        self.envelope()?.output_cap()
+    }
+
+    /// What was wrong with the file without making it unreadable.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    fn envelope(&self) -> Option<&Envelope> {
+        match &self.container {
+            Container::Object(envelope) => Some(envelope),
+            Container::Array | Container::Lines => None,
+        }
+    }
+
+    fn is_kimi(&self) -> bool {
+        self.records.iter().any(kimi::owns)
+    }
+
+    fn add(&mut self, entry: Node) -> Result<(), String> {
+        let count = self.history.fixed().len() + self.history.len();
+        let written =
+            entry.object().and_then(|fields| fields.get("role")).filter(|role| role.is_string());
+        let role = written.map(|role| role.text().trim().to_lowercase()).unwrap_or_default();
+        // Providers know roles only in lower case.
+        let respelt = written.filter(|written| written.text() != role);
+        let respelt = respelt
+            .map(|written| splice(entry.raw(), vec![(written.span_in(entry.raw()), quote(&role))]));
+
+        if role.starts_with('_') || role == "exit" {
+            self.records.push(Record {
+                after: count,
+                role,
+                json: respelt.unwrap_or_else(|| entry.raw().into()),
+            });
+            return Ok(());
+        }
+        let format = self.history.format();
+        let message = match respelt {
+            Some(json) => Message::parse(format, &json).map_err(|why| why.to_string()),
+            None => Message::within(format, &self.source, entry.span_in(&self.source)),
+        };
+        let place = |cause| {
+            if matches!(self.container, Container::Lines) {
+                cause
+            } else {
+                format!("entry {}: {cause}", count + self.records.len() + 1)
+            }
+        };
+        self.history.push(message.map_err(place)?).map_err(|why| why.to_string())
+    }
+}
+
+fn messages_of<'a>(body: &Object<'a>) -> Result<Node<'a>, String> {
+    let fields = || MESSAGE_KEYS.into_iter().filter_map(|key| Some((key, body.get(key)?)));
+    match fields().find(|(_, list)| list.is_array()).or_else(|| fields().next()) {
+        Some((key, list)) if list.is_array() || key == "input" && list.is_string() => Ok(list),
+        Some((key, _)) => Err(format!("\"{key}\" must be a list of messages")),
+        None => {
+            Err("found no messages: expected \"messages\", \"input\", \"traj\" or \"history\""
+                .into())
+        }
+    }
+}
+
+fn unreadable(text: &str, at: Node, cause: String) -> Error {
+    Error::Unreadable { line: line_at(text, at.span_in(text).start), cause }
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset]).count()
+}
