@@ -1,18 +1,55 @@
-//! Context compaction for LLM agents.
+//! Context compaction for LLM agents: keep a conversation inside the model's window for as long as
+//! it runs.
+//!
+//! ```
+//! use ctxfold::{CompactOptions, Compactor, Format, History, Message};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), ctxfold::Error> {
+//! let compactor = Compactor::default();
+//! let options = CompactOptions::new(compactor.budget(4_000, Some(500))?);
+//! let mut history = History::new(Format::Chat);
+//!
+//! for turn in 0..500 {
+//!     history.push(Message::user(Format::Chat, &format!("What about order {turn}?")))?;
+//!     compactor.compact_if_due(&mut history, &options).await?;
+//!     assert!(history.tokens() + 500 <= 4_000);
+//!     // Send `history.view()` to the model, and push its reply.
+//!     history.push(Message::assistant(Format::Chat, "It has shipped."))?;
+//! }
+//! # Ok(()) }
+//! ```
 
+mod compactor;
+mod config;
+mod error;
 #[cfg(feature = "http")]
 mod http;
 mod model;
+mod receipt;
+mod strategy;
 
 pub use async_trait::async_trait;
-pub use ctxfold_core::{Format, Message, Reply, Role, Stop, ToolCall, ToolResult, Usage};
+pub use compactor::Compactor;
+pub use config::{CompactionConfig, Config, ModelChoice, Strategy};
+pub use ctxfold_core::{
+    Breakdown, Budget, Error as EngineError, Fold, Format, History, Kept, LoopControl, Measurement,
+    Message, Meter, Rejection, Reply, Role, Stop, Summary, SummaryRole, Threshold, ToolCall,
+    ToolResult, Transcript, Unchanged, Usage, estimate_tokens, should_auto_compact,
+};
+pub use error::Error;
 #[cfg(feature = "http")]
 pub use http::HttpModel;
 pub use model::{Model, ModelError, OnText, Prompt, ToolSpec};
+pub use receipt::{Reason, Receipt, SummarySource};
+pub use strategy::{
+    CompactOptions, Compaction, CompactionResult, LedgerCompaction, Progress, SimpleCompaction,
+};
 
 /// What ctxfold's other crates share with this one. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::receipt::grouped;
+
     /// The parts of the HTTP clients.
     #[cfg(feature = "http")]
     pub mod http {
