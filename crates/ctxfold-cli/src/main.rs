@@ -1,3 +1,45 @@
 //! The `ctxfold` command.
 
-fn main() {}
+mod commands;
+mod failure;
+mod input;
+mod output;
+mod settings;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::{compact, inspect};
+
+/// Keeps an LLM conversation inside the model's window.
+#[derive(Parser)]
+#[command(name = "ctxfold", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a compacted transcript, in the format of the input
+    Compact(compact::Args),
+    /// Show what fills the window
+    Inspect(inspect::Args),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Compact(args) => compact::run(args).await,
+        Command::Inspect(args) => inspect::run(args).await,
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            terminal::tell(format_args!("error: {failure}"));
+            failure.exit_code()
+        }
+    }
+}

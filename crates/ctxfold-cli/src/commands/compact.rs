@@ -1,0 +1,118 @@
+//! `ctxfold compact`.
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use ctxfold::internal::grouped;
+use ctxfold::{Budget, CompactOptions, Compactor, Config, Receipt, Transcript};
+
+use crate::failure::Failure;
+use crate::input::read_transcript;
+use crate::output;
+use crate::settings::Settings;
+use crate::terminal::{summary_progress, tell};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The transcript, or - for standard input
+    file: PathBuf,
+
+    /// Write here instead of standard output. If it is the input, the original is kept as FILE.orig
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Compact only if the transcript has reached the trigger
+    #[arg(long)]
+    if_needed: bool,
+
+    /// What the model's summary should give most room to
+    #[arg(long, value_name = "TEXT")]
+    focus: Option<String>,
+
+    /// Keep the last N user or assistant messages, with their tool results
+    #[arg(long, value_name = "N")]
+    keep: Option<usize>,
+
+    /// Write this instead of the input's format
+    #[arg(long, value_name = "FORMAT")]
+    to: Option<Target>,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Target {
+    /// A hand-over note to read, or to paste into any agent
+    Markdown,
+}
+
+pub(crate) async fn run(args: Args) -> Result<(), Failure> {
+    let mut config = args.settings.config()?;
+    config.compaction.max_preserved_messages =
+        args.keep.or(config.compaction.max_preserved_messages);
+    let compactor = compactor(&args, &config)?;
+    let mut transcript = read_transcript(&args.file)?;
+    let budget = match args.settings.find_window(&config).await? {
+        Some(window) => compactor.budget(window, transcript.output_cap())?,
+        None if args.if_needed => {
+            return Err(Failure::Usage("--if-needed needs a window: give --window".into()));
+        }
+        None => Budget::default(),
+    };
+
+    let account = if args.if_needed && !compactor.is_due(transcript.history(), &budget) {
+        not_due(&config, &transcript, &budget)
+    } else {
+        compact(&args, &compactor, &mut transcript, budget).await?.to_string()
+    };
+    let text = match args.to {
+        Some(Target::Markdown) => transcript.history().to_markdown(),
+        None => transcript.write(&budget),
+    };
+    output::write(&text, args.output.as_deref(), &args.file)?;
+    tell(account);
+    if let Some(cap) = transcript.lowered_cap(&budget).filter(|_| args.to.is_none()) {
+        tell(format_args!(
+            "The request's output cap was lowered to {} to fit the window.",
+            grouped(cap)
+        ));
+    }
+    Ok(())
+}
+
+fn compactor(args: &Args, config: &Config) -> Result<Compactor, Failure> {
+    let compactor = Compactor::new(config);
+    let Some(model) = args.settings.model(config)? else {
+        if args.focus.is_some() {
+            tell("warning: --focus steers a model's summary, and no model is named");
+        }
+        return Ok(compactor);
+    };
+    Ok(compactor.summariser(model))
+}
+
+async fn compact(
+    args: &Args,
+    compactor: &Compactor,
+    transcript: &mut Transcript,
+    budget: Budget,
+) -> Result<Receipt, Failure> {
+    let options = CompactOptions::new(budget).focus(args.focus.clone().unwrap_or_default());
+    let options = options.on_progress(summary_progress());
+    Ok(compactor.compact(transcript.history_mut(), &options).await?.receipt)
+}
+
+fn not_due(config: &Config, transcript: &Transcript, budget: &Budget) -> String {
+    let history = transcript.history();
+    let (tokens, trigger) = (grouped(history.tokens()), grouped(budget.trigger().unwrap_or(0)));
+    let why = match budget.should_compact(history.tokens()) {
+        _ if !config.compaction.auto => "automatic compaction is off".into(),
+        true => format!(
+            "the system prompt and tools take {} of the {tokens} tokens",
+            grouped(history.fixed_tokens())
+        ),
+        false => format!("{tokens} tokens are below the trigger of {trigger}"),
+    };
+    format!("Not compacted: {why}.")
+}

@@ -1,0 +1,4 @@
+//! One file for each command.
+
+pub(crate) mod compact;
+pub(crate) mod inspect;

@@ -1,0 +1,36 @@
+//! Reading a transcript from a file or from standard input.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use ctxfold::Transcript;
+
+use crate::failure::Failure;
+use crate::terminal::tell;
+
+pub(crate) fn read_transcript(path: &Path) -> Result<Transcript, Failure> {
+    let bytes = read_bounded(path).map_err(|cause| Failure::at(path, cause))?;
+    let transcript = Transcript::parse(bytes).map_err(|cause| Failure::at(path, cause))?;
+    for warning in transcript.warnings() {
+        tell(format_args!("warning: {}", Failure::at(path, warning)));
+    }
+    Ok(transcript)
+}
+
+fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::other("it is larger than the limit of 1 GiB");
+    let (source, size): (Box<dyn Read>, u64) = if path == Path::new("-") {
+        (Box::new(io::stdin()), 0)
+    } else {
+        let file = File::open(path)?;
+        let size = file.metadata()?.len();
+        (Box::new(file), size)
+    };
+    if size > Transcript::MAX_BYTES {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    source.take(Transcript::MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > Transcript::MAX_BYTES { Err(too_large()) } else { Ok(bytes) }
+}

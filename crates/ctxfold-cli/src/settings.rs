@@ -1,0 +1,79 @@
+//! The flags that commands share. Flags beat `CTXFOLD_*` variables, which beat the file.
+
+use std::path::PathBuf;
+
+use ctxfold::{Config, Format, HttpModel, Model, ModelChoice, Strategy};
+
+use crate::failure::Failure;
+use crate::terminal::tell;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub(crate) struct Settings {
+    /// A TOML configuration; Kimi CLI's config.toml works too
+    #[arg(long, value_name = "FILE", env = "CTXFOLD_CONFIG")]
+    config: Option<PathBuf>,
+
+    /// The model's context window in tokens, such as 32000 or 32k
+    #[arg(long, value_name = "N", env = "CTXFOLD_WINDOW", value_parser = parse_tokens)]
+    pub(crate) window: Option<usize>,
+
+    /// How to compact: ledger (the default; needs no model) or simple
+    #[arg(long, value_name = "NAME", env = "CTXFOLD_STRATEGY")]
+    strategy: Option<Strategy>,
+
+    /// The model: a name in the configuration or, with --base-url, the provider's
+    #[arg(long, value_name = "NAME", env = "CTXFOLD_MODEL")]
+    model: Option<String>,
+
+    /// The model's provider. Its key is read from CTXFOLD_API_KEY
+    #[arg(long, value_name = "URL", env = "CTXFOLD_BASE_URL", hide_env_values = true)]
+    base_url: Option<String>,
+
+    /// The provider's API: chat (the default), anthropic or responses
+    #[arg(long, value_name = "API", env = "CTXFOLD_API")]
+    api: Option<Format>,
+}
+
+impl Settings {
+    pub(crate) fn config(&self) -> Result<Config, Failure> {
+        let mut config =
+            self.config.as_ref().map_or_else(|| Ok(Config::default()), Config::load)?;
+        config.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+        config.compaction.strategy = self.strategy.unwrap_or(config.compaction.strategy);
+        Ok(config)
+    }
+
+    /// The model that the user named, if any.
+    pub(crate) fn model(&self, config: &Config) -> Result<Option<HttpModel>, Failure> {
+        let mut choice = ModelChoice::default();
+        (choice.name, choice.base_url, choice.api) =
+            (self.model.clone(), self.base_url.clone(), self.api);
+        choice.api_key = std::env::var("CTXFOLD_API_KEY").ok().filter(|key| !key.is_empty());
+        config.model(&choice).map_err(|why| Failure::Usage(why.to_string()))
+    }
+
+    /// The window from the flag or the configuration, or else from the model's provider.
+    pub(crate) async fn find_window(&self, config: &Config) -> Result<Option<usize>, Failure> {
+        if let Some(window) = self.window.or_else(|| config.window(self.model.as_deref())) {
+            return Ok(Some(window));
+        }
+        let Some(model) = self.model(config)? else { return Ok(None) };
+        Ok(model.window().await)
+    }
+}
+
+/// `32000`, `32,000`, `32k` or `1.5m`.
+pub(crate) fn parse_tokens(text: &str) -> Result<usize, String> {
+    let plain = text.trim().to_ascii_lowercase().replace([',', '_'], "");
+    let scaled = |suffix, unit: f64| {
+        let number = plain
+            .strip_suffix(suffix)
+            .filter(|n| n.bytes().all(|b| b.is_ascii_digit() || b == b'.'))?;
+        Some((number.parse::<f64>().ok()? * unit).round() as usize)
+    };
+    let tokens = plain.parse().ok().or_else(|| scaled('k', 1e3)).or_else(|| scaled('m', 1e6));
+    let in_range = tokens.filter(|tokens| (1..=1_000_000_000).contains(tokens));
+    in_range
+        .ok_or_else(|| "expected a number of tokens from 1 to 1000m, such as 32000 or 32k".into())
+}

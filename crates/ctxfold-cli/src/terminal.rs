@@ -1,0 +1,58 @@
+//! Writing to people. Text from transcripts and providers reaches the terminal only as text.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use ctxfold::Progress;
+use indicatif::{ProgressBar, ProgressFinish};
+
+use crate::failure::Failure;
+
+/// A line on standard error. There is nobody to tell if that fails.
+pub(crate) fn tell(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// A result on standard output. A reader that has had enough is no failure.
+pub(crate) fn print(text: &str) -> Result<(), Failure> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure::Failed(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `text` with control characters made visible, so that no escape code acts on the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    let visible = |c: char| match c {
+        '\n' | '\t' => Some(c),
+        '\r' => None,
+        '\x1b' => Some('␛'),
+        _ if c.is_control() => Some(char::REPLACEMENT_CHARACTER),
+        _ => Some(c),
+    };
+    text.chars().filter_map(visible).collect()
+}
+
+/// Shows a summary's progress: a spinner on a terminal, else a line for each model call. It is
+/// cleared when dropped.
+pub(crate) fn summary_progress() -> impl Fn(Progress) + Send + Sync {
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let announced = AtomicUsize::new(0);
+    move |Progress { through, total, written, .. }| {
+        let doing = format!("Summarising up to message {through} of {total}");
+        let is_new = announced.swap(through, Ordering::Relaxed) != through;
+        if io::stderr().is_terminal() {
+            spinner.set_message(format!("{doing}: {written} characters"));
+            if is_new {
+                spinner.enable_steady_tick(Duration::from_millis(100));
+            }
+        } else if is_new {
+            tell(format_args!("{doing}…"));
+        }
+    }
+}
