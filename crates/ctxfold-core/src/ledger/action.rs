@@ -86,7 +86,7 @@ impl Action {
             return Self::of_command(&text, directory.as_deref());
         }
         let strings = strings();
-        let mut action = Self { is_atomic: true, ..Self::default() };
+        let mut action = Self { is_atomic: true, looks_only: is_query(name), ..Self::default() };
         action.changes = strings
             .iter()
             .filter(|text| patch::is_patch(text))
@@ -95,9 +95,10 @@ impl Action {
         if let Some(path) = path.filter(|_| action.changes.is_empty()) {
             action.on_file(name, &fields, path);
         }
+        action.looks_only &= action.changes.is_empty();
         let paths: Vec<&str> = action.changes.iter().map(|change| change.path.as_str()).collect();
         let detail = if paths.is_empty() { describe(node, arguments) } else { paths.join(" ") };
-        action.label = one_line(&format!("{name} {detail}"), LABEL_BYTES);
+        action.label = one_line(&format!("{name} {detail}"), LABEL_BYTES * 2 / 3);
         action.typed = if paths.is_empty() { strings.join("\n") } else { paths.join("\n") };
         action
     }
@@ -148,6 +149,25 @@ pub(super) fn is_path(word: &str) -> bool {
         && name.contains(char::is_alphabetic)
         && (word.contains(['/', '.']) || name.ends_with("file"))
         && (word.starts_with(['/', '~', '.']) || !word.contains(' '))
+}
+
+/// Whether a tool's name starts with a verb that changes nothing.
+fn is_query(name: &str) -> bool {
+    const VERBS: [&str; 11] = [
+        "get",
+        "list",
+        "search",
+        "find",
+        "read",
+        "fetch",
+        "look",
+        "query",
+        "view",
+        "think",
+        "calculate",
+    ];
+    let name = name.rsplit("__").next().unwrap_or(name).to_ascii_lowercase();
+    VERBS.iter().any(|verb| name.starts_with(verb))
 }
 
 fn is_path_key(key: &str) -> bool {

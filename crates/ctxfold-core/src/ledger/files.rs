@@ -27,6 +27,8 @@ pub(super) struct File {
     /// The last message after which nothing of its earlier content was left.
     pub(super) replaced: usize,
     pub(super) deleted: bool,
+    /// Whether it was there before the agent first wrote to it.
+    was_there: bool,
     /// The files that it writes when run, if it is a script.
     writes: Vec<String>,
 }
@@ -34,6 +36,12 @@ pub(super) struct File {
 impl File {
     pub(super) fn last_use(&self) -> usize {
         self.changed.last().copied().max(self.read).unwrap_or(0)
+    }
+
+    /// A file that the agent read and then edited is its work. One that it wrote from nothing is
+    /// often scratch.
+    pub(super) fn is_work(&self) -> bool {
+        !self.changed.is_empty() && self.was_there
     }
 
     /// The first change after `message`.
@@ -80,12 +88,14 @@ impl Files {
 
     pub(super) fn read(&mut self, path: &str, message: usize) {
         let file = self.entry(self.resolve(path));
+        file.was_there |= file.changed.is_empty();
         (file.read, file.deleted) = (Some(message), false);
     }
 
     pub(super) fn change(&mut self, change: &Change, message: usize) -> Path {
         let path = self.resolve(&change.path);
         let file = self.entry(Arc::clone(&path));
+        file.was_there |= file.changed.is_empty() && change.kind == ChangeKind::Edited;
         if file.changed.last() != Some(&message) {
             file.changed.push(message);
         }
@@ -102,13 +112,12 @@ impl Files {
     }
 
     /// Running a script that the agent wrote changes the known files that it writes.
-    pub(super) fn run(&mut self, path: &str, message: usize) {
-        let writes = self.get(&self.resolve(path)).map(|script| script.writes.clone());
-        for target in writes.unwrap_or_default() {
-            if self.get(&self.resolve(&target)).is_some() {
-                self.change(&Change::of(target, ChangeKind::Edited), message);
-            }
-        }
+    pub(super) fn run(&mut self, path: &str, message: usize) -> Vec<Path> {
+        let script = self.get(&self.resolve(path));
+        let mut targets = script.map(|script| script.writes.clone()).unwrap_or_default();
+        targets.retain(|target| self.get(&self.resolve(target)).is_some());
+        let edits = targets.into_iter().map(|target| Change::of(target, ChangeKind::Edited));
+        edits.map(|edit| self.change(&edit, message)).collect()
     }
 
     fn entry(&mut self, path: Path) -> &mut File {

@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::action::Action;
-use super::files::Files;
+use super::files::{Files, Path};
 use super::inherited::Inherited;
 use super::output::Output;
 use super::record::{Kind, Passage, Record, Source, split_number};
 use super::todo::Todo;
-use super::voice;
+use super::voice::{self, Voice};
 use super::words::Words;
 use crate::part::{Part, plain_text};
 use crate::text::{fingerprint, one_line};
@@ -129,6 +129,7 @@ impl Index {
                 label,
                 outcome,
                 errors,
+                changed: Vec::new(),
                 passages,
             });
         }
@@ -149,9 +150,17 @@ impl Index {
         let in_text = self.take_open(None);
         if message.role() == Role::User && self.last_role == Some(Role::Assistant) {
             let text = plain_text(parts);
-            if voice::is_output(&text, in_text.is_some(), self.calls_in_text) {
-                self.calls_in_text = true;
-                return self.answer(in_text, &text, false);
+            match (voice::of(&text, in_text.is_some(), self.calls_in_text), in_text) {
+                (Voice::Output, call) => {
+                    self.calls_in_text = true;
+                    return self.answer(call, &text, false);
+                }
+                (Voice::Unmarked, Some(call)) => {
+                    let outcome = format!("may not have run: {}", one_line(&text, 80));
+                    let passages = vec![Passage::new(Source::Output, self.len, &text, None)];
+                    return self.keep(call.record(Kind::Deed, outcome, Vec::new(), passages));
+                }
+                _ => {}
             }
         }
         for part in parts {
@@ -223,17 +232,24 @@ impl Index {
         let output = Output::read(text, flagged, action);
         let errors = output.errors(action);
         let mut passages = vec![Passage::new(Source::Typed, call.message, &action.typed, None)];
-        self.note_changes(&call, &output, &mut passages);
+        let changed = self.note_changes(&call, &output, &mut passages);
         self.note_output(action, &output, text, &mut passages);
         passages.retain(|passage| !passage.text.trim().is_empty());
 
         let keeps_list =
             !output.failed && self.todo.observe(&call.name, &call.arguments, text, call.message);
         let kind = if action.looks_only || keeps_list { Kind::Look } else { Kind::Deed };
-        self.keep(call.record(kind, output.outcome(action, &errors), errors, passages));
+        let record = call.record(kind, output.outcome(action, &errors), errors, passages);
+        self.keep(Record { changed, ..record });
     }
 
-    fn note_changes(&mut self, call: &Open, output: &Output, passages: &mut Vec<Passage>) {
+    fn note_changes(
+        &mut self,
+        call: &Open,
+        output: &Output,
+        passages: &mut Vec<Passage>,
+    ) -> Vec<Path> {
+        let mut changed = Vec::new();
         let (action, message) = (&call.action, call.message);
         if let Some(directory) = &action.directory {
             self.files.work_in(directory);
@@ -244,6 +260,7 @@ impl Index {
                 continue;
             }
             let path = self.files.change(change, message);
+            changed.push(Arc::clone(&path));
             passages.push(Passage::new(
                 Source::Removed(Arc::clone(&path)),
                 message,
@@ -252,7 +269,10 @@ impl Index {
             ));
             passages.push(Passage::new(Source::Written(path), message, &change.added, None));
         }
-        action.ran.iter().for_each(|script| self.files.run(script, message));
+        if !output.failed {
+            changed.extend(action.ran.iter().flat_map(|script| self.files.run(script, message)));
+        }
+        changed
     }
 
     fn note_output(
@@ -271,6 +291,9 @@ impl Index {
                     if action.read.is_empty() { Source::Matched(path) } else { Source::Read(path) };
                 let first_line = shown.first_line.filter(|_| !Output::is_shortened(whole));
                 passages.push(passage(source, &output.body, first_line));
+            }
+            None if output.is_records => {
+                passages.push(passage(Source::Records, &output.body, None))
             }
             None if action.looks_only || action.changes.is_empty() && !action.is_command => {
                 let (matches, rest) = split_matches(&output.body);
@@ -305,7 +328,16 @@ impl Open {
         passages: Vec<Passage>,
     ) -> Record {
         let label = self.action.label.clone();
-        Record { message: self.message, step: self.step, kind, label, outcome, errors, passages }
+        Record {
+            message: self.message,
+            step: self.step,
+            kind,
+            label,
+            outcome,
+            errors,
+            changed: Vec::new(),
+            passages,
+        }
     }
 }
 

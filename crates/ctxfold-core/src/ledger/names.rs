@@ -10,9 +10,15 @@ pub(super) fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {
-            let start = at + bytes[at..].iter().position(|b| is_word(*b) || *b == b'/')?;
-            let is_inner = |b: &u8| is_word(*b) || matches!(b, b'.' | b'/' | b'-' | b'@');
+            let mut start = at + bytes[at..].iter().position(|b| is_word(*b) || *b == b'/')?;
+            // The letter of an escape such as `\n` is not part of the word after it.
+            start += usize::from(bytes[..start].ends_with(b"\\") && b"nrt".contains(&bytes[start]));
+            let is_inner = |b: &u8| is_word(*b) || matches!(b, b'.' | b'/' | b'-');
             at = start + bytes[start..].iter().take_while(|b| is_inner(b)).count();
+            let is_address = at > start && bytes[at..].starts_with(b"@") && is_word(bytes[at - 1]);
+            if is_address {
+                at += 1 + bytes[at + 1..].iter().take_while(|b| is_inner(b)).count();
+            }
             let end = start
                 + bytes[start..at].iter().rposition(|b| is_word(*b)).map_or(0, |last| last + 1);
             if LENGTH.contains(&(end - start)) && is_name(&bytes[start..end]) {
@@ -40,7 +46,10 @@ fn is_name(word: &[u8]) -> bool {
     let has_mark = word.iter().any(|b| b.is_ascii_digit() || matches!(b, b'_' | b'.' | b'/'));
     let has_hump =
         word.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
-    !is_decimal && (has_mark || has_hump || word.iter().all(u8::is_ascii_uppercase))
+    let after_number = &word[word.iter().take_while(|b| b.is_ascii_digit()).count()..];
+    // Rulers, and the start of a `sed` script.
+    let is_syntax = word.ends_with(b"___") || after_number.starts_with(b"s/");
+    !is_decimal && !is_syntax && (has_mark || has_hump || word.iter().all(u8::is_ascii_uppercase))
 }
 
 #[cfg(test)]

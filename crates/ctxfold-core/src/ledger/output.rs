@@ -12,7 +12,7 @@ use crate::text::{head, one_line};
 const VERDICT_BYTES: usize = 140;
 const ERROR_LINE_BYTES: usize = 240;
 /// A record of JSON up to this long stays on one line.
-const RECORD_BYTES: usize = 240;
+const RECORD_BYTES: usize = 160;
 
 static EXIT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -30,8 +30,12 @@ static TALLY: LazyLock<Regex> = LazyLock::new(|| {
 static SHORTENED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)elided|truncated|omitted|too long"));
 
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;?]*[A-Za-z]"));
+
 pub(super) struct Output {
     pub(super) body: String,
+    /// Whether the body is JSON, written with a line for each record.
+    pub(super) is_records: bool,
     exit: Option<i32>,
     pub(super) failed: bool,
 }
@@ -41,9 +45,11 @@ impl Output {
         let is_json = text.starts_with(['{', '[']) && json::too_deep(text).is_none();
         let json = is_json.then(|| Node::parse(text).ok()).flatten();
         let fields = json.and_then(Node::object).unwrap_or_default();
-        let (body, exit) = match (from_envelope(&fields), json) {
+        let unwrapped = from_envelope(&fields);
+        let is_records = unwrapped.is_none() && json.is_some() && action.shown.is_none();
+        let (body, exit) = match (unwrapped, json) {
             (Some(unwrapped), _) => unwrapped,
-            (None, Some(json)) if action.shown.is_none() => (records(json), None),
+            (None, Some(json)) if is_records => (records(json), None),
             (None, _) => {
                 let (header, body) = split_header(text);
                 let edges = [
@@ -59,7 +65,13 @@ impl Output {
         };
         let says_error = OPENS_WITH_ERROR.is_match(head(text, 80).as_bytes())
             || fields.get("error").is_some_and(|error| !["false", "\"\""].contains(&error.raw()));
-        Self { body, exit, failed: flagged || exit.map_or(says_error, |exit| exit != 0) }
+        let body = without_colour(body);
+        Self {
+            body,
+            is_records,
+            exit,
+            failed: flagged || exit.map_or(says_error, |exit| exit != 0),
+        }
     }
 
     /// Whether the agent cut something out, after which line numbers cannot be counted.
@@ -74,10 +86,11 @@ impl Output {
             (false, false) if action.is_command => reported_errors(&self.body),
             (false, _) => Vec::new(),
         };
+        lines.dedup();
+        lines.retain(|line| !line.starts_with("Traceback") && !line.starts_with("====="));
         if lines.is_empty() && self.failed && !(action.looks_only && action.is_command) {
             lines.extend(self.last_line());
         }
-        lines.dedup();
         if lines.len() > 4 {
             lines.drain(1..lines.len() - 3);
         }
@@ -105,7 +118,9 @@ impl Output {
             None => None,
         };
         match verdict.filter(|verdict| !verdict.is_empty()) {
-            Some(verdict) => format!("{status}: {}", one_line(verdict, VERDICT_BYTES)),
+            Some(verdict) => {
+                format!("{status}: {}", one_line(verdict.trim_matches(['=', ' ']), VERDICT_BYTES))
+            }
             None => status,
         }
     }
@@ -115,6 +130,13 @@ impl Output {
             .lines()
             .rfind(|line| line.contains(char::is_alphanumeric) && !line.starts_with("</"))
     }
+}
+
+fn without_colour(text: String) -> String {
+    if !text.contains('\x1b') {
+        return text;
+    }
+    String::from_utf8_lossy(&COLOUR.replace_all(text.as_bytes(), &b""[..])).into_owned()
 }
 
 fn exit_code(text: &str) -> Option<i32> {

@@ -24,6 +24,8 @@ pub(super) struct Record {
     pub(super) label: String,
     pub(super) outcome: String,
     pub(super) errors: Vec<String>,
+    /// The files that it changed.
+    pub(super) changed: Vec<Path>,
     pub(super) passages: Vec<Passage>,
 }
 
@@ -43,6 +45,8 @@ pub(super) enum Source {
     Said,
     Typed,
     Output,
+    /// Output that was JSON, with a line for each record.
+    Records,
     Read(Path),
     /// Lines of a file that a search found.
     Matched(Path),
@@ -56,7 +60,7 @@ impl Source {
             Self::Read(path) | Self::Matched(path) | Self::Written(path) | Self::Removed(path) => {
                 Some(path)
             }
-            Self::Said | Self::Typed | Self::Output => None,
+            Self::Said | Self::Typed | Self::Output | Self::Records => None,
         }
     }
 }
@@ -145,7 +149,13 @@ impl Passage {
 
     fn names(&self) -> Vec<Span> {
         let mut met = FxHashSet::default();
-        let names = names::spans(&self.text).map(|span| &self.text[span]);
+        // The model knows a record's keys from the tool's schema; it is the values that get lost.
+        let is_key = |span: &Range<usize>| {
+            let starts_field = !self.text[..span.start].ends_with(':');
+            self.source == Source::Records && starts_field && self.text[span.end..].starts_with(':')
+        };
+        let names =
+            names::spans(&self.text).filter(|span| !is_key(span)).map(|span| &self.text[span]);
         let fresh = names.map(|name| (name, name_key(name))).filter(|(_, key)| met.insert(*key));
         fresh.map(|(name, key)| self.span(name, key, estimate_tokens(name))).collect()
     }

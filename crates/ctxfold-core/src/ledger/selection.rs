@@ -12,9 +12,11 @@ use super::{Index, Seen};
 use crate::budget::share;
 use crate::estimate_tokens;
 
-/// The shares of the budget for the latest calls, and for the assistant's own words.
+/// The shares of the budget for the latest calls, the assistant's own words and its latest edits.
 const CALL_SHARE: f64 = 0.14;
+const CALL_FLOOR_TOKENS: usize = 250;
 const REMARK_SHARE: f64 = 0.08;
+const EDIT_SHARE: f64 = 0.12;
 /// Names are the cheapest facts, so in a small ledger they come first.
 const NAME_SHARE: f64 = 0.25;
 const NAME_FLOOR_TOKENS: usize = 700;
@@ -22,6 +24,7 @@ const NAME_FLOOR_SHARE: f64 = 0.65;
 /// What a line costs beyond its text, and what introduces the lines of one passage.
 const LINE_TOKENS: usize = 2;
 const PASSAGE_TOKENS: usize = 10;
+const FINDING_BYTES: usize = 240;
 /// A search for something that still fits ends after this many that do not.
 const MAX_MISSES: usize = 40;
 
@@ -54,8 +57,10 @@ impl<'a> Selection<'a> {
         let mut selection = Self { index, steps, files, seen, passages, spent: 0 };
         let for_names =
             share(tokens, NAME_SHARE).max(NAME_FLOOR_TOKENS.min(share(tokens, NAME_FLOOR_SHARE)));
-        selection.add_calls(folded, share(tokens, CALL_SHARE));
+        selection
+            .add_calls(folded, share(tokens, CALL_SHARE).max(CALL_FLOOR_TOKENS.min(tokens / 4)));
         selection.add_remarks(folded, selection.spent + share(tokens, REMARK_SHARE));
+        selection.add_lines(&ranking.edits, selection.spent + share(tokens, EDIT_SHARE));
         selection.add_lines(&ranking.lines, tokens - for_names);
         selection.add_names(&ranking.names, tokens);
         selection.add_lines(&ranking.lines, tokens);
@@ -74,7 +79,10 @@ impl<'a> Selection<'a> {
                 .rev()
                 .filter(|(_, r)| r.kind == kind && r.message <= folded);
             for (at, _) in calls.filter(|(_, record)| listed.insert(&record.label)) {
-                if !self.open_step(at, Detail::Full, 0, limit) {
+                let limit_for_full = limit.min(self.spent + limit / 3);
+                if !self.open_step(at, Detail::Full, 0, limit_for_full)
+                    && !self.open_step(at, Detail::Brief, 0, limit)
+                {
                     break;
                 }
             }
@@ -91,12 +99,16 @@ impl<'a> Selection<'a> {
         let mut remarks: Vec<_> = remarks.enumerate().collect();
         // A short remark mostly announces the next call, which is listed anyway.
         remarks.retain(|(_, (_, record))| {
-            record.label.len() > 160 || replies.contains(&record.message)
+            record.label.len() > FINDING_BYTES || replies.contains(&record.message)
         });
-        remarks.sort_by_key(|(age, (_, record))| *age > 0 && !replies.contains(&record.message));
-        for (_, (at, _)) in remarks.into_iter().take(MAX_MISSES) {
-            let _ = self.open_step(at, Detail::Full, 0, limit)
-                || self.open_step(at, Detail::Brief, 0, limit);
+        let last = remarks.first().map(|(age, _)| *age);
+        remarks.sort_by_key(|(age, (_, record))| {
+            Some(*age) != last && !replies.contains(&record.message)
+        });
+        for (_, (at, record)) in remarks.into_iter().take(MAX_MISSES) {
+            if !self.open_step(at, Detail::Full, 0, limit) && replies.contains(&record.message) {
+                self.open_step(at, Detail::Brief, 0, limit);
+            }
         }
     }
 

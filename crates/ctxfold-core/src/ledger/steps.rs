@@ -14,7 +14,7 @@ use super::selection::Selection;
 use crate::text::shorten;
 
 const BRIEF_CALL_BYTES: usize = 64;
-const BRIEF_REMARK_BYTES: usize = 100;
+const BRIEF_REMARK_BYTES: usize = 160;
 
 /// A step that is listed only to say where its lines or names are from is brief.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]

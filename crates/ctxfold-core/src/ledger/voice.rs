@@ -42,14 +42,27 @@ pub(super) fn action_in(reply: &str) -> Option<(Action, &str)> {
     })
 }
 
-/// Whether a user-role message that follows an assistant's is a tool's output. Unmarked text is
-/// taken for output only from an agent that was seen to work this way, and only if it is not prose.
-pub(super) fn is_output(text: &str, follows_action: bool, calls_in_text: bool) -> bool {
+/// What a user-role message that follows an assistant's is.
+#[derive(Debug, PartialEq)]
+pub(super) enum Voice {
+    User,
+    Output,
+    /// Not the user's, but not marked as this agent marks output: it may be a complaint that the
+    /// call was malformed, so nothing says that the call ran.
+    Unmarked,
+}
+
+/// Unmarked text is taken from the user only if the agent was seen to call tools in text, and only
+/// if it looks printed.
+pub(super) fn of(text: &str, follows_action: bool, calls_in_text: bool) -> Voice {
     let is_marked = OUTPUT.is_match(head(text, 200).as_bytes());
     let is_tagged = text.trim_start().starts_with(['<', '[']) && text.trim_end().ends_with('>');
     let looks_printed = text.trim().is_empty() || text.lines().nth(4).is_some();
-    is_marked && (follows_action || calls_in_text || is_tagged)
-        || follows_action && calls_in_text && looks_printed
+    match (is_marked, follows_action, calls_in_text) {
+        (true, ..) if follows_action || calls_in_text || is_tagged => Voice::Output,
+        (false, true, true) if looks_printed => Voice::Unmarked,
+        _ => Voice::User,
+    }
 }
 
 /// `text` without the blocks that an agent put before or after it.
@@ -80,9 +93,12 @@ mod tests {
 
     #[test]
     fn a_reply_to_a_suggested_command_is_the_users() {
-        assert!(!is_output("That failed.\nNever use sudo.\n1\n2\n3", true, false));
-        assert!(!is_output("Stop, and do not push.", true, true));
-        assert!(is_output("<returncode>0</returncode>\n<output>\n</output>", true, false));
+        assert_eq!(of("That failed.\nNever use sudo.\n1\n2\n3", true, false), Voice::User);
+        assert_eq!(of("Stop, and do not push.", true, true), Voice::User);
+        assert_eq!(
+            of("<returncode>0</returncode>\n<output>\n</output>", true, false),
+            Voice::Output
+        );
     }
 
     #[test]

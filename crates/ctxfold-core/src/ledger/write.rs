@@ -19,7 +19,8 @@ const TODO_SHARE: f64 = 0.4;
 const FILE_SHARE: f64 = 0.12;
 const ERROR_SHARE: f64 = 0.08;
 const INHERITED_SHARE: f64 = 0.5;
-const MAX_ERRORS: usize = 5;
+const MIN_ERROR_TOKENS: usize = 200;
+const MAX_ERRORS: usize = 4;
 
 /// How much of each kind a fold kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,8 +65,11 @@ pub(crate) fn write(
         &mut kept.todo_items,
     );
     let files = section("Files", files(index, share(tokens, FILE_SHARE)), &mut kept.files);
-    let errors =
-        section("Errors", errors(index, folded, share(tokens, ERROR_SHARE)), &mut kept.errors);
+    let errors = section(
+        "Errors",
+        errors(index, folded, share(tokens, ERROR_SHARE).max(MIN_ERROR_TOKENS.min(tokens / 6))),
+        &mut kept.errors,
+    );
     let left = tokens
         .saturating_sub([&todo, &files, &errors].map(|text| estimate_tokens(text)).iter().sum());
 
@@ -135,10 +139,7 @@ fn files(index: &Index, tokens: usize) -> Vec<String> {
         (true, _) => 2,
     };
     let mut files: Vec<_> = index.files.iter().collect();
-    // A file that the agent both read and changed is the work; one that it only wrote is often scratch.
-    files.sort_by_key(|(_, file)| {
-        (order(file) > 0 || file.read.is_none(), order(file), Reverse(file.last_use()))
-    });
+    files.sort_by_key(|(_, file)| (!file.is_work(), file.deleted, Reverse(file.last_use())));
     let entry = |(path, file): (&super::files::Path, &File)| {
         let changes = file.changed.iter().rev().take(3).rev().map(|message| format!("#{message}"));
         let line = match order(file) {
@@ -166,7 +167,7 @@ fn errors(index: &Index, folded: usize, tokens: usize) -> Vec<String> {
                 last_run.filter(|later| later.errors.is_empty() && !record.label.ends_with('…'));
             let passed =
                 passed.map(|later| format!(" (no error when run again at #{})", later.message));
-            let label = shorten(&record.label, 100);
+            let label = shorten(&record.label, 80);
             let text = format!(
                 "#{} {label}{}\n  | {}",
                 record.message,
