@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use ctxfold::Transcript;
+use same_file::Handle;
 
 use crate::failure::Failure;
 use crate::terminal::tell;
@@ -21,7 +22,9 @@ pub(crate) fn read_transcript(path: &Path) -> Result<Transcript, Failure> {
 fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     let too_large = || io::Error::other("it is larger than the limit of 1 GiB");
     let (source, size): (Box<dyn Read>, u64) = if path == Path::new("-") {
-        (Box::new(io::stdin()), 0)
+        // It has a size when it is redirected from a file.
+        let size = Handle::stdin().and_then(|stdin| stdin.as_file().metadata());
+        (Box::new(io::stdin()), size.map_or(0, |metadata| metadata.len()))
     } else {
         let file = File::open(path)?;
         let size = file.metadata()?.len();

@@ -10,13 +10,50 @@ use tempfile::NamedTempFile;
 use crate::failure::Failure;
 use crate::terminal::{print, tell};
 
-/// Writes `text` to `target`, or to standard output. If `target` is the `input`, the original is
-/// first copied beside it.
-pub(crate) fn write(text: &str, target: Option<&Path>, input: &Path) -> Result<(), Failure> {
-    match target.filter(|target| *target != Path::new("-")) {
-        None => print(text),
-        Some(target) => write_file(text, target, input).map_err(|cause| Failure::at(target, cause)),
+/// Linux gives up on a chain of symbolic links at this length.
+const MAX_LINKS: usize = 40;
+
+/// Where a result goes. It is checked first, so that no model call is wasted on it.
+pub(crate) struct Output<'a> {
+    /// `None` is standard output.
+    target: Option<&'a Path>,
+    input: &'a Path,
+}
+
+impl<'a> Output<'a> {
+    pub(crate) fn new(target: Option<&'a Path>, input: &'a Path) -> Result<Self, Failure> {
+        let target = target.filter(|target| *target != Path::new("-"));
+        match target {
+            Some(target) => check_writable(target).map_err(|cause| Failure::at(target, cause))?,
+            None if is_input(Handle::stdout(), input) => {
+                return Err(Failure::Usage(
+                    "standard output is the input file: use -o to replace it".into(),
+                ));
+            }
+            None => {}
+        }
+        Ok(Self { target, input })
     }
+
+    /// If the target is the input, the original is first copied beside it.
+    pub(crate) fn write(&self, text: &str) -> Result<(), Failure> {
+        let Some(target) = self.target else { return print(text) };
+        write_file(text, target, self.input).map_err(|cause| Failure::at(target, cause))
+    }
+}
+
+fn check_writable(target: &Path) -> io::Result<()> {
+    let problem = match fs::metadata(target) {
+        Ok(existing) if existing.is_dir() => "it is a folder".into(),
+        Ok(existing) if existing.permissions().readonly() => "it is read-only".into(),
+        Ok(existing) if !existing.is_file() => return Ok(()),
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+        _ => match follow_links(target) {
+            file if folder_of(&file).is_dir() => return draft_beside(&file).map(drop),
+            file => format!("the folder {} does not exist", folder_of(&file).display()),
+        },
+    };
+    Err(io::Error::other(problem))
 }
 
 fn write_file(text: &str, target: &Path, input: &Path) -> io::Result<()> {
@@ -25,36 +62,49 @@ fn write_file(text: &str, target: &Path, input: &Path) -> io::Result<()> {
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
         return File::options().write(true).open(target)?.write_all(text.as_bytes());
     }
-    let target = fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
+    let target = follow_links(target);
     let mut draft = draft_beside(&target)?;
     draft.write_all(text.as_bytes())?;
-    if let Some(existing) = existing {
-        draft.as_file().set_permissions(existing.permissions())?;
-        if is_input(&target, input) {
-            if fs::read(&target)? == text.as_bytes() {
-                return Ok(());
-            }
-            tell(format_args!("The original is kept as {}.", back_up(&target)?.display()));
+    // A new file is as private as the transcript that it comes from.
+    let like = existing.or_else(|| fs::metadata(input).ok().filter(fs::Metadata::is_file));
+    if let Some(like) = like.filter(|like| !like.permissions().readonly()) {
+        draft.as_file().set_permissions(like.permissions())?;
+    }
+    if is_input(Handle::from_path(&target), input) {
+        if fs::read(&target)? == text.as_bytes() {
+            return Ok(());
         }
+        tell(format_args!("The original is kept as {}.", back_up(&target)?.display()));
     }
     draft.as_file().sync_all()?;
     draft.persist(&target).map(drop).map_err(|failed| failed.error)
 }
 
-fn is_input(target: &Path, input: &Path) -> bool {
+/// The file that `path` leads to, whether or not it exists yet.
+fn follow_links(path: &Path) -> PathBuf {
+    let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    let chain = std::iter::successors(Some(path.to_owned()), next);
+    chain.take(MAX_LINKS + 1).last().unwrap_or_default()
+}
+
+fn is_input(output: io::Result<Handle>, input: &Path) -> bool {
     let input = match input == Path::new("-") {
         true => Handle::stdin(),
         false if input.is_file() => Handle::from_path(input),
         false => return false,
     };
-    input.is_ok_and(|input| Handle::from_path(target).is_ok_and(|target| target == input))
+    let (Ok(input), Ok(output)) = (input, output) else { return false };
+    // A terminal is both input and output, and comes to no harm.
+    input == output && input.as_file().metadata().is_ok_and(|metadata| metadata.is_file())
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
-    let folder =
-        target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // The library's own error would name the temporary file.
-    NamedTempFile::new_in(folder).map_err(|error| io::Error::from(error.kind()))
+    NamedTempFile::new_in(folder_of(target)).map_err(|error| io::Error::from(error.kind()))
 }
 
 /// Copies `original` to the first free name of `FILE.orig`, `FILE.orig.2` and so on.

@@ -63,6 +63,15 @@ impl Settings {
     }
 }
 
+/// Treats a variable that is set to nothing as unset, as scripts and containers expect.
+pub(crate) fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let unset_if_empty = |arg: clap::Arg| match arg.get_env().and_then(std::env::var_os) {
+        Some(value) if value.is_empty() => arg.env(None),
+        _ => arg,
+    };
+    command.mut_args(unset_if_empty).mut_subcommands(without_empty_variables)
+}
+
 /// `32000`, `32,000`, `32k` or `1.5m`.
 pub(crate) fn parse_tokens(text: &str) -> Result<usize, String> {
     let plain = text.trim().to_ascii_lowercase().replace([',', '_'], "");

@@ -8,7 +8,7 @@ use ctxfold::{Budget, CompactOptions, Compactor, Config, Receipt, Transcript};
 
 use crate::failure::Failure;
 use crate::input::read_transcript;
-use crate::output;
+use crate::output::Output;
 use crate::settings::Settings;
 use crate::terminal::{summary_progress, tell};
 
@@ -29,7 +29,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TEXT")]
     focus: Option<String>,
 
-    /// Keep the last N user or assistant messages, with their tool results
+    /// Keep the last N user or assistant messages, with their tool results, as far as they fit
     #[arg(long, value_name = "N")]
     keep: Option<usize>,
 
@@ -52,6 +52,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     config.compaction.max_preserved_messages =
         args.keep.or(config.compaction.max_preserved_messages);
     let compactor = compactor(&args, &config)?;
+    let output = Output::new(args.output.as_deref(), &args.file)?;
     let mut transcript = read_transcript(&args.file)?;
     let budget = match args.settings.find_window(&config).await? {
         Some(window) => compactor.budget(window, transcript.output_cap())?,
@@ -70,7 +71,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         Some(Target::Markdown) => transcript.history().to_markdown(),
         None => transcript.write(&budget),
     };
-    output::write(&text, args.output.as_deref(), &args.file)?;
+    output.write(&text)?;
     tell(account);
     if let Some(cap) = transcript.lowered_cap(&budget).filter(|_| args.to.is_none()) {
         tell(format_args!(

@@ -68,7 +68,7 @@ fn as_table(transcript: &Transcript, budget: &Budget) -> String {
     for (kind, size) in kinds(history).into_iter().filter(|(_, size)| *size > 0) {
         let bar = "█".repeat((size * BAR_WIDTH).div_ceil(tokens));
         let _ =
-            writeln!(text, "  {kind:<12}{:>10} {:>3}% {bar}", grouped(size), size * 100 / tokens);
+            writeln!(text, "  {kind:<12}{:>10} {:>3}% {bar}", grouped(size), percent(size, tokens));
     }
     format!("{text}\n{}\n", verdict(tokens, budget))
 }
@@ -85,6 +85,10 @@ fn verdict(tokens: usize, budget: &Budget) -> String {
     };
     let (used, window, trigger) = (tokens * 100 / window, grouped(window), grouped(trigger));
     format!("{used}% of a window of {window}. The trigger, {trigger} by the {rule}, {distance}.")
+}
+
+fn percent(part: usize, whole: usize) -> usize {
+    (part * 100 + whole / 2) / whole
 }
 
 fn kinds(history: &History) -> [(&'static str, usize); 7] {

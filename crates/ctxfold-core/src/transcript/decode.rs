@@ -8,6 +8,11 @@ const BOM: &str = "\u{feff}";
 /// short by the end of the file is dropped, so that it reads as the torn line that it is.
 pub fn decode_text(bytes: Vec<u8>) -> Result<String, Error> {
     let mut bytes = match bytes[..] {
+        // gzip, Zstandard and zip.
+        [0x1F, 0x8B, ..] | [0x28, 0xB5, 0x2F, 0xFD, ..] | [b'P', b'K', 3, 4, ..] => {
+            let cause = "the file is compressed: unpack it first".into();
+            return Err(Error::Unreadable { line: 1, cause });
+        }
         [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(&bytes, u16::from_le_bytes).into_bytes(),
         [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(&bytes, u16::from_be_bytes).into_bytes(),
         _ => bytes,

@@ -15,6 +15,7 @@ use crate::{Error, Format, History, Message};
 
 /// The fields under which files keep their messages.
 const MESSAGE_KEYS: [&str; 4] = ["messages", "input", "traj", "history"];
+const FORMATS: &str = "expected a request body, a list of messages, or one message on each line";
 
 /// A transcript file: a request body, a list of messages, JSON Lines, an object with its messages
 /// under `messages`, `traj` or `history`, or Kimi CLI's `context.jsonl`.
@@ -60,8 +61,7 @@ impl Transcript {
         let (values, torn) = values::read(&source)?;
         let body = values.first().filter(|_| values.len() == 1).and_then(|only| only.object());
         let body = body.filter(|body| {
-            body.get("role").is_none() && body.get("type").is_none()
-                || body.get("messages").is_some()
+            body.get("role").is_none() && body.get("type").is_none() || holds_messages(body)
         });
 
         let (entries, list) = match (&values[..], &body) {
@@ -85,10 +85,25 @@ impl Transcript {
                 (None, true) => (Container::Array, History::new(format)),
                 (None, false) => (Container::Lines, History::new(format)),
             };
-        let warnings = torn
-            .map(|line| format!("line {line} is cut short and was left out"))
-            .into_iter()
-            .collect();
+        let mut warnings = Vec::new();
+        if let Some(line) = torn {
+            if !matches!(container, Container::Lines) {
+                let cause = "more text follows the end of the conversation".into();
+                return Err(Error::Unreadable { line, cause });
+            }
+            warnings.push(format!("line {line} is cut short and was left out"));
+        }
+        if body
+            .as_ref()
+            .and_then(|body| body.get("previous_response_id"))
+            .is_some_and(Node::is_string)
+        {
+            warnings.push(
+                "the messages before \"previous_response_id\" are with the provider, and are \
+                 neither counted nor compacted"
+                    .into(),
+            );
+        }
         let mut transcript =
             Self { source: Arc::clone(&source), container, history, records: Vec::new(), warnings };
 
@@ -161,6 +176,13 @@ impl Transcript {
             Some(json) => Message::parse(format, &json).map_err(|why| why.to_string()),
             None => Message::within(format, &self.source, entry.span_in(&self.source)),
         };
+        let message = message.map_err(|cause| match entry.object() {
+            Some(fields) if written.is_none() && holds_messages(&fields) => {
+                "this is a whole conversation, and the file has several: give one at a time".into()
+            }
+            Some(_) if written.is_none() && count == 0 => format!("{cause}; {FORMATS}"),
+            _ => cause,
+        });
         let place = |cause| {
             if matches!(self.container, Container::Lines) {
                 cause
@@ -172,9 +194,16 @@ impl Transcript {
     }
 }
 
+fn holds_messages(object: &Object) -> bool {
+    MESSAGE_KEYS.iter().any(|key| object.get(key).is_some_and(Node::is_array))
+}
+
 fn messages_of<'a>(body: &Object<'a>) -> Result<Node<'a>, String> {
     let fields = || MESSAGE_KEYS.into_iter().filter_map(|key| Some((key, body.get(key)?)));
-    match fields().find(|(_, list)| list.is_array()).or_else(|| fields().next()) {
+    let is_filled = |list: Node| list.is_array() && !list.raw()[1..].trim_start().starts_with(']');
+    let filled = fields().find(|(_, list)| is_filled(*list));
+    match filled.or_else(|| fields().find(|(_, list)| list.is_array())).or_else(|| fields().next())
+    {
         Some((key, list)) if list.is_array() || key == "input" && list.is_string() => Ok(list),
         Some((key, _)) => Err(format!("\"{key}\" must be a list of messages")),
         None => {

@@ -36,7 +36,7 @@ pub(super) fn read(text: &str) -> Result<(Vec<Node<'_>>, Option<usize>), Error> 
         if !values.is_empty() && is_cut_short && !rest.lines().skip(1).any(is_record) {
             return Ok((values, Some(line)));
         }
-        return Err(explain(&error, rest, line));
+        return Err(explain(&error, text, rest, line));
     }
     Ok((values, None))
 }
@@ -46,16 +46,36 @@ fn is_record(line: &str) -> bool {
 }
 
 /// In JSON Lines, the parser notices a broken line only on the next one.
-fn explain(error: &serde_json::Error, rest: &str, first_line: usize) -> Error {
+fn explain(error: &serde_json::Error, text: &str, rest: &str, first_line: usize) -> Error {
     let mut lines = rest.lines().filter(|line| !line.trim().is_empty());
     let (first, second) = (lines.next().unwrap_or(""), lines.next());
     let own = Node::parse(first).err().filter(|_| first.len() > 2 && second.is_some_and(is_record));
-    let (error, line) = own.as_ref().map_or((error, error.line()), |own| (own, first_line));
+    let (error, parsed, line) =
+        own.as_ref().map_or((error, text, error.line()), |own| (own, first, first_line));
     let message = error.to_string();
     let cause = match message.rsplit_once(" at line ") {
         _ if error.is_eof() => "the JSON ends before it is complete".into(),
-        Some((cause, _)) => format!("this is not valid JSON: {cause} (column {})", error.column()),
+        Some((cause, _)) => {
+            let cause = common_slip(parsed, error).unwrap_or(cause);
+            format!("this is not valid JSON: {cause} (column {})", error.column())
+        }
         None => message,
     };
     Error::Unreadable { line, cause }
+}
+
+/// What people and lax writers put in JSON, for which the parser says only "expected value".
+fn common_slip(text: &str, error: &serde_json::Error) -> Option<&'static str> {
+    let lines_before = text.split_inclusive('\n').take(error.line().checked_sub(1)?);
+    let offset = lines_before.map(str::len).sum::<usize>() + error.column().checked_sub(1)?;
+    let (before, at) = text.split_at_checked(offset)?;
+    let starts = |options: &[&str]| options.iter().any(|start| at.starts_with(start));
+    Some(match () {
+        () if starts(&["]", "}"]) && before.trim_end().ends_with(',') => "a trailing comma",
+        () if starts(&["```"]) => "a Markdown fence",
+        () if starts(&["//", "/*", "#"]) => "a comment",
+        () if starts(&["NaN", "Infinity"]) => "NaN and Infinity are not allowed",
+        () if starts(&["'"]) => "text must be in double quotes",
+        () => return None,
+    })
 }
