@@ -1,0 +1,91 @@
+//! The flags of `ctxfold compact`.
+
+use std::fs;
+
+use ctxfold_testkit::{Answer, Api, Provider, count_tokens, validate};
+
+use crate::support::*;
+
+const SUMMARY: &str = "The till rounds each line before adding. The fix is written but untested.";
+const RULE: &str = "never change the columns or the dates in the billing export";
+
+#[test]
+fn the_example_fits_and_keeps_what_is_needed_to_go_on() {
+    let run = ctxfold(&["compact", EXAMPLE, "--window", "8k"]).assert().success();
+    run.says("Compacted: ").says("in a window of 8,000");
+    assert_eq!(validate(Api::Chat, &run.json()), Ok(()));
+    assert!(count_tokens(Api::Chat, &run.json()) + 1024 <= 8000);
+    for fact in ["billing run crashed", RULE, "Document it in docs/billing.md", "NameError"] {
+        assert!(run.out().contains(fact), "{fact}");
+    }
+}
+
+#[test]
+fn if_needed_passes_a_small_transcript_through() {
+    let run = |window| ctxfold(&["compact", EXAMPLE, "--if-needed", "--window", window]).assert();
+    let original = fs::read_to_string(EXAMPLE).unwrap();
+    run("100k").success().stdout(original).says("below the trigger of 85,000");
+    run("8k").success().says("Compacted: ");
+}
+
+#[test]
+fn keep_counts_user_and_assistant_messages() {
+    let messages = chat_messages();
+    let run = piped("compact", &["--keep", "3"], to_lines(&messages)).success();
+    assert_eq!(from_lines(&run.out())[2..], messages[messages.len() - 4..]);
+}
+
+#[test]
+fn markdown_is_the_fold_and_then_the_kept_messages() {
+    let note = ctxfold(&["compact", EXAMPLE, "--to", "markdown"]).assert().success().out();
+    assert!(note.starts_with("[ctxfold: compacted context]"));
+    let (fold, tail) = note.split_once("[end of compacted context]").unwrap();
+    assert!(fold.contains(RULE) && tail.contains("NameError"));
+    assert!(!note.contains("You are a coding agent"));
+}
+
+#[test]
+fn a_named_model_writes_the_summary_with_the_focus() {
+    for api in ["chat", "anthropic", "responses"] {
+        for strategy in ["ledger", "simple"] {
+            let provider = Provider::builder().respond(|_| Answer::text(SUMMARY)).start();
+            let mut run = ctxfold(&["compact", EXAMPLE, "--window", "32k", "--focus", "rounding"]);
+            run.args(["--strategy", strategy, "--api", api, "--model", "small"]);
+            let run = run.args(["--base-url", &provider.base_url()]).assert().success();
+            run.says("Summarising up to message").says("written by small");
+            assert!(run.out().contains(SUMMARY));
+            assert!(provider.requests()[0].text().contains("rounding"));
+            provider.assert_all_accepted();
+        }
+    }
+}
+
+#[test]
+fn a_cut_off_summary_stops_only_the_simple_strategy() {
+    let provider = Provider::builder().respond(|_| Answer::cut_off(SUMMARY)).start();
+    let run = |strategy| {
+        let mut run = ctxfold(&["compact", EXAMPLE, "--strategy", strategy, "--model", "small"]);
+        run.args(["--base-url", &provider.base_url()]).assert()
+    };
+    run("simple").code(1).stdout("");
+    let out = run("ledger").success().says("Summary: none").out();
+    assert!(out.contains(RULE) && !out.contains(SUMMARY));
+}
+
+#[test]
+fn focus_without_a_model_is_a_warning() {
+    ctxfold(&["compact", EXAMPLE, "--focus", "x"]).assert().success().says("no model is named");
+}
+
+#[test]
+fn bad_usage_exits_with_2() {
+    for (flags, cause) in [
+        (&["--if-needed"][..], "needs a window"),
+        (&["--strategy", "simple"], "needs a model"),
+        (&["--window", "0"], "such as 32000"),
+        (&["--model", "small"], "no base URL"),
+        (&["--config", "absent.toml"], "absent.toml"),
+    ] {
+        ctxfold(&["compact", EXAMPLE]).args(flags).assert().code(2).stdout("").says(cause);
+    }
+}
