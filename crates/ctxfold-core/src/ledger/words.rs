@@ -222,11 +222,17 @@ impl Words {
         }
         // The request comes before the context that an agent wrapped it in.
         let for_injected = sizes(true).sum::<usize>().min(share(room, 0.25));
-        let own_cap = fair_cap(sizes(false), room - for_injected);
-        let taken: usize = sizes(false).map(|size| size.min(own_cap)).sum();
+        // Equal shares of a small room would leave nothing of any part, so the first is served first.
+        let for_own = room - for_injected;
+        let first_cap = fair_cap(sizes(false), for_own).max(SHORT_TOKENS.min(for_own));
+        let first = sizes(false).next().unwrap_or(0).min(first_cap);
+        let own_cap = fair_cap(sizes(false).skip(1), for_own - first);
+        let taken = first + sizes(false).skip(1).map(|size| size.min(own_cap)).sum::<usize>();
+        let mut first_cap = Some(first_cap);
         let injected_cap = fair_cap(sizes(true), room - taken);
         for word in opening {
-            let cap = if word.is_injected { injected_cap } else { own_cap };
+            let cap =
+                if word.is_injected { injected_cap } else { first_cap.take().unwrap_or(own_cap) };
             if written.count == 0 || cap >= word.tokens.min(MIN_CLIPPED_TOKENS) {
                 written.text.push_str(&word.block(OPENING, cap, pointer));
                 written.count += 1;
