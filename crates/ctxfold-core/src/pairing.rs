@@ -13,11 +13,18 @@ pub(crate) fn repair(messages: &[Message]) -> Vec<Message> {
     let mut repaired: Vec<Message> = Vec::with_capacity(messages.len());
     let mut open: Vec<u64> = Vec::new();
     let mut turn = 0..0;
-    for (at, message) in messages.iter().enumerate() {
-        let message = answer(message, &mut open);
+    // As text, stray results would part the real ones from their calls, so they wait.
+    let mut strays = Vec::new();
+    for (at, original) in messages.iter().enumerate() {
+        let message = answer(original, &mut open);
+        if message.role() != original.role() && !message.format().wire().results_share_a_message() {
+            strays.push(message);
+            continue;
+        }
         let wire = message.format().wire();
         let same_turn = message.role() == Role::Assistant
             && turn.end == repaired.len()
+            && strays.is_empty()
             && (open.is_empty() || !wire.turn_is_one_message());
         if message.role() != Role::Tool && !same_turn {
             let comes_later = |id: &u64| {
@@ -27,15 +34,17 @@ pub(crate) fn repair(messages: &[Message]) -> Vec<Message> {
             let abandoned;
             (open, abandoned) = open.into_iter().partition(comes_later);
             close(&mut repaired, turn, abandoned);
+            repaired.append(&mut strays);
             turn = repaired.len()..repaired.len();
         }
         open.extend(&message.shape.calls);
         turn.end += usize::from(message.role() == Role::Assistant);
         repaired.push(message);
     }
-    if !open.is_empty() && repaired.last().is_some_and(has_user_text) {
+    if !open.is_empty() && (!strays.is_empty() || repaired.last().is_some_and(has_user_text)) {
         close(&mut repaired, turn, open);
     }
+    repaired.append(&mut strays);
     repaired
 }
 
