@@ -34,6 +34,12 @@ enum Foreign {
     Refuse,
 }
 
+/// Whether `key` is one of ours. Any other text before an `=` may be a pasted secret.
+pub(super) fn is_known(key: &str) -> bool {
+    let name = key.rsplit('.').next().unwrap_or(key);
+    [TOP, LOOP_CONTROL, COMPACTION, PROVIDER, MODEL].iter().any(|known| known.contains(&name))
+}
+
 /// An error for a misspelt key, else a warning for each unknown one.
 pub(super) fn check(top: &Table) -> Result<Vec<String>, String> {
     let mut tables = vec![("the top level".to_owned(), top, TOP, Foreign::Ignore)];

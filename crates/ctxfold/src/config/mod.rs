@@ -113,7 +113,7 @@ impl FromStr for Strategy {
 fn unreadable(text: &str, error: &toml::de::Error) -> Error {
     let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or("");
     let start = before.rsplit('\n').next().unwrap_or("");
-    let key = start.split_once('=').map(|(key, _)| key.trim()).filter(|key| !key.contains(' '));
+    let key = start.split_once('=').map(|(key, _)| key.trim()).filter(|key| keys::is_known(key));
     let is_numeric = key.is_some_and(|key| {
         key.starts_with("max_") || key.ends_with("_size") || key.ends_with("_ratio")
     });
