@@ -1,0 +1,74 @@
+//! A cut must not part a call from its result.
+
+use ctxfold_testkit::{Script, validate};
+
+use crate::scene::*;
+
+#[test]
+fn a_call_and_its_result_stay_on_one_side_of_the_cut() {
+    let script = work("U", 6, 500, "A(c1) T(c1) U");
+    for keep in 0..5 {
+        for request in folded(&script, 4_000, &simple(keep)) {
+            let text = request.text();
+            assert_eq!(text.contains("echo c1"), text.contains(script.marker(14)));
+        }
+    }
+}
+
+#[test]
+fn parallel_results_are_all_kept_and_shortened() {
+    let script = Script::parse("U A(c1,c2) T(c1) T(c2)").pad(2, 2_500).pad(3, 2_500);
+    for request in folded(&script, 4_000, &ledger()) {
+        assert!(roles(&request).ends_with('T'));
+        assert_in_order(
+            &request.text(),
+            &[script.marker(2), "clipped", script.marker(3), "clipped"],
+        );
+    }
+}
+
+#[test]
+fn a_pending_call_stays_open_until_the_user_moves_on() {
+    for mut request in requests(&work("U", 8, 500, "A U A(c1)"), 4_000) {
+        let result = request.compact_now(&ledger()).unwrap();
+        assert_eq!(result.messages.last().unwrap().tool_calls()[0].id, "c1");
+        extend(&mut request, &Script::parse("U"));
+        assert_accepted(&request);
+        assert!(request.text().contains("interrupted"));
+    }
+}
+
+#[test]
+fn a_fold_made_during_a_call_is_replaced_by_the_next() {
+    for mut request in requests(&work("U", 8, 500, "A(c1)"), 4_000) {
+        request.compact_now(&ledger()).unwrap();
+        extend(&mut request, &Script::parse("T(c1)").pad(0, 3_000));
+        assert!(request.compact_now(&ledger()).unwrap().fold.is_some());
+        assert_accepted(&request);
+        assert_eq!(request.text().matches("[ctxfold:").count(), 1);
+        assert!(roles(&request).starts_with("UA") && roles(&request).ends_with("AT"));
+    }
+}
+
+#[test]
+fn a_stray_result_does_not_part_real_ones_from_their_calls() {
+    let script = Script::parse("U A(c1,c2) T(lost) T(c1) T(c2) A U");
+    for request in requests(&script, 4_000) {
+        let view = request.history().view();
+        let mut body = request.original.clone();
+        body[request.api.messages_key()] = serde_json::to_value(&view).unwrap();
+        assert_eq!(validate(request.api, &body), Ok(()));
+        let text = body.to_string();
+        assert_in_order(&text, &[script.marker(3), script.marker(4), script.marker(2)]);
+        assert!(!text.contains("interrupted"));
+    }
+}
+
+#[test]
+fn user_text_beside_a_result_is_carried_without_the_result() {
+    let script = work("U A(c1) T(c1) U", 8, 500, "A U").text(3, "Use tabs.");
+    for request in folded(&script, 4_000, &ledger()) {
+        assert!(request.history().fold().unwrap().text().contains("```\nUse tabs.\n```"));
+        assert!(!request.sent().to_string().contains("\"c1\""));
+    }
+}

@@ -1,0 +1,45 @@
+//! Fits, and Progress.
+
+use ctxfold::Transcript;
+use ctxfold_testkit::count_tokens;
+use proptest::prelude::*;
+
+use crate::case::{Way, cases, seeded};
+
+proptest! {
+    #![proptest_config(seeded(250))]
+
+    #[test]
+    fn the_view_and_the_reserve_fit_the_window(case in cases()) {
+        let Some((request, result)) = case.compacted() else { return Ok(()) };
+        let sent = request.sent();
+        let reread = Transcript::parse(sent.to_string()).unwrap().history().tokens();
+        prop_assert_eq!(result.estimated_tokens, request.history().tokens());
+        prop_assert_eq!(reread, result.estimated_tokens);
+        prop_assert!(reread + case.reserve <= case.window, "{reread}");
+
+        // Two counters differ by a share of the fixed part too, and no fold can make up for that.
+        if result.fold.is_some() && case.room(&request) >= case.window / 3 {
+            let counted = count_tokens(case.api, &sent);
+            prop_assert!(counted + case.reserve <= case.window, "{counted}, estimated {reread}");
+        }
+    }
+
+    #[test]
+    fn a_fold_ends_well_under_the_trigger_and_the_next_pass_does_nothing(case in cases()) {
+        let (mut request, compactor) = (case.request(&case.script()), case.compactor());
+        let outcome = request.compact_if_due(&compactor);
+        let Some(Some(result)) = case.allowed(&request, outcome) else { return Ok(()) };
+
+        let (fixed, trigger) = (request.history().fixed_tokens(), case.budget().trigger().unwrap());
+        if fixed < trigger / 2 && case.room(&request) > 300 {
+            let percent = if matches!(case.way, Way::Simple { .. }) { 90 } else { 80 };
+            let most = fixed + (trigger - fixed) * percent / 100;
+            prop_assert!(result.estimated_tokens <= most, "over {most}: {}", result.receipt);
+        }
+        let before = request.sent();
+        let again = request.compact_if_due(&compactor).unwrap();
+        prop_assert!(again.is_none_or(|again| again.fold.is_none()));
+        prop_assert!(request.sent() == before);
+    }
+}
