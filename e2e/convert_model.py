@@ -71,8 +71,8 @@ class Checkpoint:
             kind, name = names.mapping[source.removesuffix(".weight")]
             if kind in (gguf.MODEL_TENSOR.ATTN_Q, gguf.MODEL_TENSOR.ATTN_K):
                 tensor = tensor[self._rotary_order(len(tensor))]
-            precision = np.float16 if tensor.ndim > 1 else np.float32
-            writer.add_tensor(f"{name}.weight", tensor.astype(precision))
+            # conda-forge's llama.cpp converts half precision in software, which is slow.
+            writer.add_tensor(f"{name}.weight", tensor.astype(np.float32))
 
     def _rotary_order(self, rows: int) -> NDArray[np.int_]:
         """Put row i of a head beside row i + half, its partner in the position encoding."""

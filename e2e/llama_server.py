@@ -15,6 +15,8 @@ from typing import Any
 HOST = "127.0.0.1"
 STARTUP_SECONDS = 120
 REPLY_SECONDS = 600
+# A model this small repeats itself up to the output cap. This grammar makes it finish.
+ONE_SENTENCE = r'root ::= [A-Z] [^.\n]{20,120} "."'
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,12 @@ def serve(program: Path, model: Path, log: Path) -> Iterator[Llama]:
     llama = Llama(_free_port())
     command = [str(program), "--model", str(model), "--alias", llama.model]
     command += ["--host", HOST, "--port", str(llama.port)]
-    command += ["--ctx-size", str(llama.window), "--parallel", "1", "--seed", "1"]
+    command += ["--ctx-size", str(llama.window), "--parallel", "1"]
+    # Threads wait for each other by spinning, which on a busy machine is slower than using one.
+    command += ["--threads", "1"]
+    # Full precision, as for the weights. Without flash attention, BLAS does that work too.
+    command += ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+    command += ["--temp", "0", "--grammar", ONE_SENTENCE]
     # The developer's own server settings, such as an API key, must not reach this one.
     env = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
     with (
