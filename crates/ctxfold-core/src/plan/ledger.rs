@@ -4,7 +4,7 @@ use super::draft::{Draft, WORDS_INTRO};
 use super::latest::Latest;
 use super::{Folded, Outcome, Unchanged};
 use crate::budget::{fair_cap, share};
-use crate::clip::clip_messages;
+use crate::clip::{MIN_CLIPPED_TOKENS, clip_messages};
 use crate::ledger::{self, Seen, WordRoom};
 use crate::message::total_tokens;
 use crate::note::{self, FRAME_TOKENS, Note};
@@ -29,6 +29,8 @@ const SUMMARY_SHARE: f64 = 0.2;
 const WORDS_SHARE: f64 = 0.3;
 const SUMMARY_TOKENS: std::ops::RangeInclusive<usize> = 300..=2500;
 const MIN_SUMMARY_TOKENS: usize = 60;
+/// A block with less than this shows little but its heading and the line about what is missing.
+const MIN_PART_TOKENS: usize = MIN_CLIPPED_TOKENS + note::BLOCK_TOKENS;
 /// Sizes are planned from parts and checked on the whole, which can come out larger.
 const ATTEMPTS: usize = 6;
 
@@ -98,7 +100,12 @@ impl<'a> LedgerPlan<'a> {
         let summary = summary.or_else(|| draft.history.fold()?.summary().cloned());
         let mut allowed = draft.room.ceiling();
         for _ in 0..ATTEMPTS {
-            let (fold, kept) = self.write(&self.layout(allowed), summary.clone());
+            let layout = self.layout(allowed);
+            if let Some(bare) = self.starves(&layout).then(|| self.bare(summary.clone())).flatten()
+            {
+                return Ok(draft.conclude(bare, Kept::default()));
+            }
+            let (fold, kept) = self.write(&layout, summary.clone());
             let size = draft.size(&fold);
             if size <= draft.room.ceiling() {
                 return Ok(draft.conclude(fold, kept));
@@ -110,6 +117,16 @@ impl<'a> LedgerPlan<'a> {
         }
         let bare = self.bare(summary).ok_or_else(|| draft.budget.no_room(draft.fixed))?;
         Ok(draft.conclude(bare, Kept::default()))
+    }
+
+    /// Whether the window is so small that headings would crowd out the opening or the tail.
+    /// Pending calls need their place all the same.
+    fn starves(&self, layout: &Layout) -> bool {
+        let draft = &self.draft;
+        let opening = draft.index.words.needs(self.folded).opening;
+        let is_short = layout.opening < opening.min(MIN_PART_TOKENS)
+            || layout.tail < self.tail_tokens.min(MIN_PART_TOKENS);
+        is_short && draft.budget.window().is_some() && !crate::pairing::is_pending(draft.live())
     }
 
     /// Whether more than the opening is folded.
