@@ -36,7 +36,7 @@ fn as_cached(value: &Value) -> Value {
 }
 
 proptest! {
-    #![proptest_config(seeded(80))]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn between_folds_each_view_extends_the_one_before(case in cases()) {

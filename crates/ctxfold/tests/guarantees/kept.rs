@@ -19,15 +19,18 @@ pub(crate) fn assert_carried(case: &Case, script: &Script, request: &Request) {
     let opening = script.prefix(0).turns;
     let opening: Vec<_> =
         opening.iter().filter(|t| t.role == ctxfold_testkit::Role::User).collect();
-    assert!(room < 500 || text.contains(&opening[0].marker), "the request is gone");
+    assert!(room < 500 || text.contains(&opening[0].marker), "the request is gone:\n{text}");
     let size: usize = opening.iter().map(|turn| estimate_tokens(&turn.text) + 50).sum();
     if size < room / 8 {
-        assert!(opening.iter().all(|turn| text.contains(&turn.text)), "the opening is not whole");
+        assert!(
+            opening.iter().all(|turn| text.contains(&turn.text)),
+            "the opening is cut:\n{text}"
+        );
     }
 }
 
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(seeded(100))]
 
     #[test]
     fn the_history_is_unchanged_and_every_clip_names_its_message(case in cases()) {

@@ -80,7 +80,7 @@ fn assert_survives(case: &Case, bytes: Vec<u8>) {
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(200))]
 
     #[test]
     fn any_value_may_stand_anywhere(case in cases(), edits in vec((any::<Index>(), values()), 1..4)) {

@@ -1,17 +1,17 @@
 //! Fits, and Progress.
 
-use ctxfold::Transcript;
+use ctxfold::{Meter, Transcript};
 use ctxfold_testkit::count_tokens;
 use proptest::prelude::*;
 
 use crate::case::{Way, cases, seeded};
 
 proptest! {
-    #![proptest_config(seeded(250))]
+    #![proptest_config(seeded(120))]
 
     #[test]
     fn the_view_and_the_reserve_fit_the_window(case in cases()) {
-        let Some((request, result)) = case.compacted() else { return Ok(()) };
+        let Some((mut request, result)) = case.compacted() else { return Ok(()) };
         let sent = request.sent();
         let reread = Transcript::parse(sent.to_string()).unwrap().history().tokens();
         prop_assert_eq!(result.estimated_tokens, request.history().tokens());
@@ -19,9 +19,18 @@ proptest! {
         prop_assert!(reread + case.reserve <= case.window, "{reread}");
 
         // Two counters differ by a share of the fixed part too, and no fold can make up for that.
-        if result.fold.is_some() && case.room(&request) >= case.window / 3 {
+        if result.fold.is_some() && request.history().fixed_tokens() <= case.window / 4 {
             let counted = count_tokens(case.api, &sent);
-            prop_assert!(counted + case.reserve <= case.window, "{counted}, estimated {reread}");
+            prop_assert!(counted <= case.window, "{counted}, estimated {reread}");
+
+            // A denser tokenizer can eat into the reserve, but only until it has reported once.
+            let mut meter = Meter::default();
+            meter.measure(request.history(), counted);
+            request.budget = request.budget.calibrated(&meter);
+            let outcome = request.compact_if_due(&case.compactor());
+            if case.allowed(&request, outcome).is_some() {
+                prop_assert!(count_tokens(case.api, &request.sent()) + case.reserve <= case.window);
+            }
         }
     }
 

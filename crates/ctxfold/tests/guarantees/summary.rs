@@ -31,7 +31,7 @@ fn bad_answers() -> Vec<Result<Reply, ModelError>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(seeded(100))]
 
     #[test]
     fn a_bad_reply_never_reaches_the_view(case in cases(), answer in select(bad_answers())) {

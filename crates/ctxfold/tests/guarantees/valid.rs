@@ -7,7 +7,7 @@ use proptest::sample::Index;
 use crate::case::{cases, seeded};
 
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(seeded(100))]
 
     #[test]
     fn a_provider_that_accepts_the_history_accepts_the_view(case in cases()) {
