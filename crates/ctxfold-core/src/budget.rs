@@ -6,12 +6,16 @@ use crate::{Error, History, LoopControl, Meter, should_auto_compact};
 pub(crate) const FOLD_CEILING: f64 = 0.75;
 /// With no window, a fold ends at this share of the input: half, less the estimator's error.
 const BLIND_SHARE: f64 = 0.44;
+/// A lowered cap leaves this much for the count of the prompt to be wrong.
+const PROMPT_MARGIN: f64 = 1.1;
 
 /// A window with its thresholds. The default has no window: compaction then halves its input.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Budget {
     limits: Option<Limits>,
     meter: Meter,
+    /// Whether the provider refuses the view as it is, whatever its size.
+    pub(crate) is_refused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,13 +61,28 @@ impl Budget {
         let by_cap = output_cap.unwrap_or(0).min(window / 4);
         let reserve = control.reserved_context_size.unwrap_or(by_cap);
         let limits = Limits { window, reserve, ratio: control.compaction_trigger_ratio };
-        Ok(Self { limits: Some(limits), meter: Meter::default() })
+        Ok(Self { limits: Some(limits), ..Self::default() })
     }
 
     /// This budget, counting as the provider has been seen to count.
     #[must_use]
     pub fn calibrated(self, meter: &Meter) -> Self {
         Self { meter: *meter, ..self }
+    }
+
+    /// This budget, for a view that must be rewritten even if it is small.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn refused(self) -> Self {
+        Self { is_refused: true, ..self }
+    }
+
+    /// A lower output cap, if `cap` is above the reserve and would overflow the window beside a
+    /// prompt of `tokens`.
+    pub fn lowered_cap(&self, cap: usize, tokens: usize) -> Option<usize> {
+        let free =
+            self.window()?.saturating_sub(share(tokens, PROMPT_MARGIN)).max(self.reserve()).max(1);
+        (free < cap).then_some(free)
     }
 
     /// The model's window.
@@ -124,15 +143,22 @@ impl Budget {
             let halved = share(total, BLIND_SHARE).saturating_sub(fixed);
             // When the fixed part is itself about half, only the rest can be halved.
             let goal = if halved >= used / 16 { halved } else { share(used, BLIND_SHARE) };
-            let trigger = share(goal, 1.0 / FOLD_CEILING);
-            return Room { used, trigger, limit: usize::MAX, fits: true, squeezed: false };
+            let trigger =
+                if self.is_refused { 3 * used + 1000 } else { share(goal, 1.0 / FOLD_CEILING) };
+            return Room {
+                used,
+                trigger,
+                limit: usize::MAX,
+                fits: !self.is_refused,
+                squeezed: false,
+            };
         };
         let beside_fixed = |tokens| self.meter.estimate_for(tokens).saturating_sub(fixed);
         let limit = beside_fixed(limits.window - limits.reserve);
         // A fixed part near the trigger would otherwise force a fold on every step.
         let squeezed = beside_fixed(trigger) < self.meter.estimate_for(trigger) / 4;
         let trigger = beside_fixed(trigger).max(if squeezed { limit / 2 } else { 0 });
-        let fits = self.meter.scaled(total) <= limits.window - limits.reserve;
+        let fits = !self.is_refused && self.meter.scaled(total) <= limits.window - limits.reserve;
         Room { used, trigger, limit, fits, squeezed }
     }
 
@@ -152,6 +178,24 @@ impl Room {
     pub(crate) fn gains(&self, after: usize) -> bool {
         after <= share(self.used, 0.9) || !self.fits
     }
+}
+
+/// The window to assume after a provider refused a prompt of `sent` tokens with an output cap of
+/// `cap`. Only the window that it `named` is believed: the other sizes in such errors can be made up.
+pub fn window_after_overflow(
+    known: Option<usize>,
+    named: Option<usize>,
+    sent: usize,
+    cap: usize,
+) -> usize {
+    let known = known.unwrap_or(usize::MAX);
+    let lowered = match named {
+        Some(window) if window < known && sent.saturating_add(cap) > window => window,
+        // By our count it should have fitted, so our count is low.
+        Some(window) => share(window.min(known).min(sent.saturating_add(cap)), 0.92),
+        None => share(known.min(sent + cap.min(sent / 4)), 0.85),
+    };
+    lowered.max(1)
 }
 
 pub(crate) fn share(tokens: usize, part: f64) -> usize {

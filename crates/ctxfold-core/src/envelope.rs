@@ -8,8 +8,6 @@ use crate::{Budget, Format, History, estimate_tokens};
 
 /// Anthropic's least `budget_tokens`, which must also be below `max_tokens`.
 const MIN_THINKING_TOKENS: usize = 1024;
-/// A lowered cap leaves this much for the count of the prompt to be wrong.
-const PROMPT_MARGIN: f64 = 1.1;
 
 /// Where the parts that compaction may change lie in a body's text.
 #[derive(Clone, Debug)]
@@ -48,11 +46,9 @@ impl Envelope {
     /// The cap to send instead of the body's, if that is above the reserve and would overflow the
     /// window beside a prompt of `tokens`.
     pub(crate) fn lowered_cap(&self, budget: &Budget, tokens: usize) -> Option<usize> {
-        let (cap, window) = (self.output_cap()?, budget.window()?);
-        let least =
-            budget.reserve().max(self.thinking.as_ref().map_or(1, |_| MIN_THINKING_TOKENS + 1));
-        let free = window.saturating_sub((tokens as f64 * PROMPT_MARGIN) as usize).max(least);
-        (cap.saturating_add(tokens) > window && free < cap).then_some(free)
+        let cap = self.output_cap()?;
+        let least = self.thinking.as_ref().map_or(0, |_| MIN_THINKING_TOKENS + 1);
+        Some(budget.lowered_cap(cap, tokens)?.max(least)).filter(|lowered| *lowered < cap)
     }
 
     /// `text` with other messages, another cap, or both.

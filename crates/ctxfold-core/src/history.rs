@@ -1,10 +1,13 @@
 //! A conversation with its newest fold.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::ledger::Index;
 use crate::message::total_tokens;
-use crate::{Error, Fold, Format, Message, Role, estimate_tokens, note, tool, view};
+use crate::{
+    Error, Fold, Format, Message, Role, ToolCall, estimate_tokens, note, pairing, tool, view,
+};
 
 /// Every message of a conversation, in one format, with the fold that is in force.
 ///
@@ -177,10 +180,6 @@ impl History {
         &self.messages[..self.messages.len() - self.since(position).len()]
     }
 
-    pub(crate) fn released(&self) -> usize {
-        self.released
-    }
-
     /// The index of the whole history.
     pub(crate) fn indexed(&self) -> Arc<Index> {
         let mut index = Arc::clone(&self.index);
@@ -188,6 +187,74 @@ impl History {
             Arc::make_mut(&mut index).absorb(message);
         }
         index
+    }
+}
+
+/// For ctxfold's store, which holds in memory only the end of a long history.
+#[doc(hidden)]
+impl History {
+    /// Takes the place of `count` messages that are not held. Before the next fold, each must be
+    /// given to [`History::index_released`].
+    pub fn skip(&mut self, count: usize) {
+        self.released += count;
+    }
+
+    /// Replaces the fixed messages.
+    pub fn set_fixed(&mut self, fixed: Vec<Message>) {
+        self.fixed = fixed;
+    }
+
+    /// Replaces the pinned texts.
+    pub fn set_pinned(&mut self, pinned: Vec<String>) {
+        self.pinned = pinned;
+    }
+
+    /// The calls of the last turn that have no result yet.
+    pub fn pending_calls(&self) -> Vec<ToolCall> {
+        pairing::pending_calls(&self.messages)
+    }
+
+    /// Whether [`History::push`] would add `message` to the fixed part.
+    pub fn would_fix(&self, message: &Message) -> bool {
+        self.is_empty() && belongs_to_fixed_part(message)
+    }
+
+    /// The positions of the released messages that the index has not read.
+    pub fn unindexed(&self) -> Range<usize> {
+        self.index.len()..self.released
+    }
+
+    /// Has the index read the first of [`History::unindexed`].
+    pub fn index_released(&mut self, message: &Message) {
+        Arc::make_mut(&mut self.index).absorb(message);
+    }
+
+    /// Brings the index up to date, so that the next fold reads only what is new.
+    pub fn update_index(&mut self) {
+        for message in &self.messages[self.index.len().saturating_sub(self.released)..] {
+            if self.unindexed().is_empty() {
+                Arc::make_mut(&mut self.index).absorb(message);
+            }
+        }
+    }
+
+    /// Lets go of the messages before `position`, which a fold must stand for.
+    pub fn release(&mut self, position: usize) {
+        self.update_index();
+        let count = self.before(position).len();
+        self.messages.drain(..count);
+        self.released += count;
+    }
+
+    /// Takes back the last of the released messages.
+    pub fn restore(&mut self, messages: Vec<Message>) {
+        self.released -= messages.len();
+        self.messages.splice(..0, messages);
+    }
+
+    /// How many messages are no longer held.
+    pub fn released(&self) -> usize {
+        self.released
     }
 }
 

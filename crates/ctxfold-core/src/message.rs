@@ -136,6 +136,13 @@ impl Message {
         Ok(Self { source: Arc::clone(source), span, shape })
     }
 
+    /// Reads a message from its JSON without copying it.
+    #[doc(hidden)]
+    pub fn from_string(format: Format, json: String) -> Result<Self, Error> {
+        let span = 0..json.len();
+        Self::within(format, &Arc::new(json), span).map_err(Error::Message)
+    }
+
     /// For JSON that this crate wrote.
     pub(crate) fn built(format: Format, json: String) -> Self {
         let span = 0..json.len();

@@ -3,9 +3,7 @@
 
 use crate::part::{Part, plain_text};
 use crate::text::{fenced, fingerprint};
-use crate::{Message, Role, ToolResult};
-
-const NO_RESULT: &str = "this call was interrupted and has no result";
+use crate::{Message, Role, ToolCall, ToolResult};
 
 /// `messages` with abandoned calls closed and stray results turned into text. Calls at the very
 /// end are pending, not abandoned, and stay open.
@@ -55,11 +53,20 @@ fn has_user_text(message: &Message) -> bool {
 
 /// Whether the last turn still waits for results.
 pub(crate) fn is_pending(messages: &[Message]) -> bool {
-    let results = messages.iter().rev().take_while(|m| m.role() == Role::Tool);
-    let rest = &messages[..messages.len() - results.clone().count()];
-    let turn = rest.iter().rev().take_while(|m| m.role() == Role::Assistant);
-    let answered: Vec<&u64> = results.flat_map(|m| &m.shape.results).collect();
-    turn.flat_map(|m| &m.shape.calls).any(|id| !answered.contains(&id))
+    !pending_calls(messages).is_empty()
+}
+
+pub(crate) fn pending_calls(messages: &[Message]) -> Vec<ToolCall> {
+    let last_of = |role, messages: &[Message]| {
+        messages.iter().rposition(|m| m.role() != role).map_or(0, |at| at + 1)
+    };
+    let (rest, results) = messages.split_at(last_of(Role::Tool, messages));
+    let mut calls: Vec<ToolCall> =
+        rest[last_of(Role::Assistant, rest)..].iter().flat_map(Message::tool_calls).collect();
+    for id in results.iter().flat_map(|result| &result.shape.results) {
+        calls.iter().position(|call| fingerprint(&call.id) == *id).map(|at| calls.remove(at));
+    }
+    calls
 }
 
 /// Takes the calls that `message` answers out of `open`; its other results become text.
@@ -106,7 +113,7 @@ fn close(messages: &mut Vec<Message>, turn: std::ops::Range<usize>, mut open: Ve
                 continue;
             };
             open.remove(at);
-            let result = ToolResult::error(call.id, NO_RESULT);
+            let result = ToolResult::interrupted(call.id);
             match format.wire().special_result(&message.fields(), &result) {
                 Some(json) => closers.push(Message::built(format, json)),
                 None => plain.push(result),

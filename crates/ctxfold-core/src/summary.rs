@@ -6,7 +6,7 @@
 use std::fmt;
 
 use crate::budget::share;
-use crate::clip::clip_text;
+use crate::clip::{clip_text, start_within};
 use crate::signal::error_lines;
 use crate::text::{fenced, head};
 use crate::{History, Reply, Stop, Summary, estimate_tokens, flat, note};
@@ -271,19 +271,4 @@ fn is_refusal(text: &str) -> bool {
         ["i'm sorry", "i am sorry", "sorry,", "i can't", "i cannot", "i'm unable", "i am unable"];
     let start = head(text, 24).to_lowercase().replace('’', "'");
     text.len() < 300 && OPENERS.iter().any(|opener| start.starts_with(opener))
-}
-
-/// A start of `text` within `tokens`, ending between words where it can, and never empty.
-fn start_within(text: &str, tokens: usize) -> &str {
-    let mut start = text;
-    loop {
-        let size = estimate_tokens(start);
-        if size <= tokens || start.len() <= 8 {
-            return start;
-        }
-        start = head(start, share(start.len(), 0.97 * tokens as f64 / size as f64).max(8));
-        if let Some(at) = start.rfind(char::is_whitespace).filter(|at| *at > start.len() / 2) {
-            start = &start[..at];
-        }
-    }
 }

@@ -40,6 +40,11 @@ impl ToolResult {
         Self { failed: true, ..Self::ok(call_id, why) }
     }
 
+    /// The failure of a call that was never answered.
+    pub fn interrupted(call_id: impl Into<String>) -> Self {
+        Self::error(call_id, "this call was interrupted and has no result")
+    }
+
     /// Never blank, since some providers refuse that.
     pub(crate) fn text(&self) -> &str {
         if self.output.trim().is_empty() { "(no output)" } else { &self.output }

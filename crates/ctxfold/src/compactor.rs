@@ -51,6 +51,18 @@ impl Compactor {
         Self { summariser: Some(Arc::new(model)), ..self }
     }
 
+    pub(crate) fn has_summariser(&self) -> bool {
+        self.summariser.is_some()
+    }
+
+    pub(crate) fn pinned(&self) -> &[String] {
+        &self.pinned
+    }
+
+    pub(crate) fn is_auto(&self) -> bool {
+        self.auto
+    }
+
     /// Its thresholds and limits.
     pub fn control(&self) -> &LoopControl {
         &self.control

@@ -2,7 +2,7 @@
 
 use ctxfold_core::Rejection;
 
-use crate::{EngineError, ModelError};
+use crate::{EngineError, ModelError, StoreError};
 
 /// An error of the library. Whatever failed, the conversation is as it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +23,18 @@ pub enum Error {
     /// The strategy needs a model, and was given none.
     #[error("the simple strategy needs a model to write its summary")]
     NoModel,
+
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+
+    /// No such conversation, handle, checkpoint or message exists.
+    #[error("{0}")]
+    NotFound(String),
+
+    /// An agent's turn made as many model calls as it may. What it did so far is in its context.
+    #[error("the turn was stopped after {0} steps (max_steps_per_turn)")]
+    MaxSteps(usize),
 
     /// The configuration is wrong.
     #[error("{0}")]

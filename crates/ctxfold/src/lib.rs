@@ -19,18 +19,24 @@
 //! # Ok(()) }
 //! ```
 
+mod agent;
 mod compactor;
 mod config;
+mod context;
 mod error;
 #[cfg(feature = "http")]
 mod http;
 mod model;
+mod recall;
 mod receipt;
+pub mod store;
 mod strategy;
 
+pub use agent::{Agent, Event, Tool, ToolError, Turn, tool_fn};
 pub use async_trait::async_trait;
 pub use compactor::Compactor;
 pub use config::{CompactionConfig, Config, ModelChoice, Strategy};
+pub use context::Context;
 pub use ctxfold_core::{
     Breakdown, Budget, Error as EngineError, Fold, Format, History, Kept, LoopControl, Measurement,
     Message, Meter, Rejection, Reply, Role, Stop, Summary, SummaryRole, Threshold, ToolCall,
@@ -40,7 +46,11 @@ pub use error::Error;
 #[cfg(feature = "http")]
 pub use http::HttpModel;
 pub use model::{Model, ModelError, OnText, Prompt, ToolSpec};
+pub use recall::{Recall, RecallRequest};
 pub use receipt::{Reason, Receipt, SummarySource};
+#[cfg(feature = "sqlite")]
+pub use store::SqliteStore;
+pub use store::{MemoryStore, Store, StoreError};
 pub use strategy::{
     CompactOptions, Compaction, CompactionResult, LedgerCompaction, Progress, SimpleCompaction,
 };
@@ -48,6 +58,8 @@ pub use strategy::{
 /// What ctxfold's other crates share with this one. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use ctxfold_core::recall::readable;
+
     pub use crate::receipt::grouped;
 
     /// The parts of the HTTP clients.

@@ -4,7 +4,7 @@ mod text;
 
 use std::ops::Range;
 
-pub(crate) use text::{Notable, clip_text};
+pub(crate) use text::{Notable, clip_text, start_within};
 
 use crate::budget::{fair_cap, share};
 use crate::json::{self, Node, object, quote, splice};

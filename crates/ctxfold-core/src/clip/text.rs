@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::budget::share;
 use crate::estimate_tokens;
 use crate::text::{head, shorten, tail};
 
@@ -34,6 +35,21 @@ pub(crate) fn clip_text<'a>(
             return clipped.into();
         }
         bytes = (bytes as f64 * 0.97 * tokens as f64 / size as f64) as usize;
+    }
+}
+
+/// A start of `text` within `tokens`, ending between words where it can, and never empty.
+pub(crate) fn start_within(text: &str, tokens: usize) -> &str {
+    let mut start = text;
+    loop {
+        let size = estimate_tokens(start);
+        if size <= tokens || start.len() <= 8 {
+            return start;
+        }
+        start = head(start, share(start.len(), 0.97 * tokens as f64 / size as f64).max(8));
+        if let Some(at) = start.rfind(char::is_whitespace).filter(|at| *at > start.len() / 2) {
+            start = &start[..at];
+        }
     }
 }
 

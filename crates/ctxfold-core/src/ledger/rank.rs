@@ -106,7 +106,8 @@ fn diluted(count: usize) -> f32 {
 
 fn worthy_lines(passage: &Passage) -> impl Iterator<Item = (usize, &Span)> {
     let spans = passage.parsed().lines.iter().map(|line| &line.span).enumerate();
-    let says_enough = |line: &str| line.len() >= MIN_LINE_BYTES && line.contains(char::is_alphanumeric);
+    let says_enough =
+        |line: &str| line.len() >= MIN_LINE_BYTES && line.contains(char::is_alphanumeric);
     spans.filter(move |(_, span)| span.tokens > 0 && says_enough(passage.at(span).trim_start()))
 }
 

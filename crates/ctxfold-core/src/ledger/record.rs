@@ -157,8 +157,13 @@ impl Passage {
         let names =
             names::spans(&self.text).filter(|span| !is_key(span)).map(|span| &self.text[span]);
         // In the assistant's prose, capitals are emphasis.
-        let is_shout = |name: &str| self.source == Source::Said && name.bytes().all(|b| b.is_ascii_uppercase());
-        let fresh = names.filter(|name| !is_shout(name)).map(|name| (name, name_key(name))).filter(|(_, key)| met.insert(*key));
+        let is_shout = |name: &str| {
+            self.source == Source::Said && name.bytes().all(|b| b.is_ascii_uppercase())
+        };
+        let fresh = names
+            .filter(|name| !is_shout(name))
+            .map(|name| (name, name_key(name)))
+            .filter(|(_, key)| met.insert(*key));
         fresh.map(|(name, key)| self.span(name, key, estimate_tokens(name))).collect()
     }
 

@@ -256,6 +256,7 @@ fn choose_cut(draft: &Draft, keep: Option<usize>) -> usize {
     let (live, room) = (draft.live(), draft.room);
     let (earliest, allowed) = match keep {
         Some(count) => (cut::keeping(live, count), share(room.trigger, WHOLE_SHARE)),
+        None if draft.budget.is_refused => (0, share(room.trigger.min(2 * room.used), WHOLE_SHARE)),
         None => (0, share(room.trigger.min(room.used), TAIL_SHARE)),
     };
     let mut tokens = 0;

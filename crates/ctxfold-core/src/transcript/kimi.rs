@@ -4,9 +4,9 @@ use super::Record;
 use crate::envelope::prompt_tokens;
 use crate::json::Object;
 
-const CHECKPOINT: &str = "_checkpoint";
-const USAGE: &str = "_usage";
-const SYSTEM_PROMPT: &str = "_system_prompt";
+pub(super) const CHECKPOINT: &str = "_checkpoint";
+pub(super) const USAGE: &str = "_usage";
+pub(super) const SYSTEM_PROMPT: &str = "_system_prompt";
 
 pub(super) fn owns(record: &Record) -> bool {
     [CHECKPOINT, USAGE, SYSTEM_PROMPT].contains(&record.role.as_str())

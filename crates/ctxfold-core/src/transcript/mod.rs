@@ -2,12 +2,14 @@
 
 mod decode;
 mod kimi;
+mod kimi_entries;
 mod values;
 mod write;
 
 use std::sync::Arc;
 
 pub use decode::decode_text;
+pub use kimi_entries::KimiEntry;
 
 use crate::envelope::Envelope;
 use crate::json::{Node, Object, quote, splice};

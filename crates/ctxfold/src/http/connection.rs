@@ -99,13 +99,14 @@ impl Connection {
         &self,
         body: &str,
         started: Instant,
+        max_retries: Option<usize>,
         on_text: OnText<'_>,
     ) -> Result<Reply, ModelError> {
         if let Some(why) = &self.bad_header {
             return Err(ModelError::Other(why.clone()));
         }
         let left = || self.timeout.saturating_sub(started.elapsed());
-        let mut pauses = backoff(self.max_retries);
+        let mut pauses = backoff(max_retries.unwrap_or(self.max_retries));
         loop {
             let mut has_spoken = false;
             let mut speak = |text: &str| {

@@ -131,7 +131,7 @@ impl HttpModel {
     /// Sends a ready-made request body as it is, with the usual deadlines and retries.
     #[doc(hidden)]
     pub async fn send_body(&self, body: String, on_text: OnText<'_>) -> Result<Reply, ModelError> {
-        self.connection.send(&body, Instant::now(), on_text).await
+        self.connection.send(&body, Instant::now(), None, on_text).await
     }
 
     fn quirks(&self) -> MutexGuard<'_, Quirks> {
@@ -156,6 +156,10 @@ impl Model for HttpModel {
         }
     }
 
+    fn retries(&self) -> bool {
+        true
+    }
+
     async fn complete(&self, request: &Prompt, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         let format = self.format();
         if let Some(other) = request.messages.iter().find(|message| message.format() != format) {
@@ -169,16 +173,17 @@ impl Model for HttpModel {
         let mut adaptations = 0;
         loop {
             let body = api.request(&self.name, request, quirks).finish();
-            let error = match self.connection.send(&body, started, on_text).await {
-                Ok(reply) => {
-                    if adaptations > 0 {
-                        *self.quirks() = quirks;
+            let error =
+                match self.connection.send(&body, started, request.max_retries, on_text).await {
+                    Ok(reply) => {
+                        if adaptations > 0 {
+                            *self.quirks() = quirks;
+                        }
+                        self.window.note_reply();
+                        return Ok(reply);
                     }
-                    self.window.note_reply();
-                    return Ok(reply);
-                }
-                Err(error) => error,
-            };
+                    Err(error) => error,
+                };
             let adapted = match &error {
                 ModelError::Provider { status: 400 | 422, message } => api.adapt(quirks, message),
                 _ => None,

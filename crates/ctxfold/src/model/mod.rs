@@ -2,6 +2,8 @@
 
 mod error;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use ctxfold_core::{Format, Message, Reply};
 
@@ -26,6 +28,12 @@ pub trait Model: Send + Sync {
         None
     }
 
+    /// Whether it repeats failed calls itself, as often as [`Prompt::max_retries`] says. If not, an
+    /// agent repeats them.
+    fn retries(&self) -> bool {
+        false
+    }
+
     /// Answers a request, passing the reply's text to `on_text` on the way.
     async fn complete(&self, request: &Prompt, on_text: OnText<'_>) -> Result<Reply, ModelError>;
 }
@@ -44,6 +52,8 @@ pub struct Prompt {
     pub max_output_tokens: Option<usize>,
     /// Whether later prompts will extend this one, so that writing it to a cache pays.
     pub cache: bool,
+    /// How often to try again after a passing fault, in place of the model's own setting.
+    pub max_retries: Option<usize>,
 }
 
 impl Prompt {
@@ -73,5 +83,28 @@ impl ToolSpec {
         parameters: serde_json::Value,
     ) -> Self {
         Self { name: name.into(), description: description.into(), parameters }
+    }
+}
+
+#[async_trait]
+impl<M: Model + ?Sized> Model for Arc<M> {
+    fn name(&self) -> &str {
+        M::name(self)
+    }
+
+    fn format(&self) -> Format {
+        M::format(self)
+    }
+
+    async fn window(&self) -> Option<usize> {
+        M::window(self).await
+    }
+
+    fn retries(&self) -> bool {
+        M::retries(self)
+    }
+
+    async fn complete(&self, request: &Prompt, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+        M::complete(self, request, on_text).await
     }
 }

@@ -74,6 +74,14 @@ impl CompactOptions {
         Self { on_progress: Some(Arc::new(report)), ..self }
     }
 
+    /// Names the reason for the receipt. After [`Reason::Signature`], a fold is made even of a
+    /// small view.
+    #[must_use]
+    pub fn because(self, reason: Reason) -> Self {
+        let budget = if reason == Reason::Signature { self.budget.refused() } else { self.budget };
+        Self { reason: Some(reason), budget, ..self }
+    }
+
     /// The room that the view has.
     pub fn budget(&self) -> &Budget {
         &self.budget

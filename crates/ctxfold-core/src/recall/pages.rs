@@ -1,0 +1,132 @@
+//! Recall's answers, each within a number of tokens.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+use std::ops::Range;
+
+use super::{MARK, Query, readable, searchable, speaker};
+use crate::clip::start_within;
+use crate::text::{fenced, head, tail};
+use crate::{Message, estimate_tokens};
+
+/// What a page's first line and fences take, and a hit's.
+const FRAME_TOKENS: usize = 50;
+const HIT_FRAME_TOKENS: usize = 22;
+const LINES_PER_HIT: usize = 3;
+const LINE_BYTES: usize = 240;
+/// Lines to choose among are taken from this many matches of each term.
+const MATCHES_PER_TERM: usize = 200;
+
+/// Page `page`, counted from 1, of a message. The pages' fenced texts add up to all of it.
+pub fn message_page(number: usize, message: &Message, page: usize, tokens: usize) -> String {
+    let text = readable(message);
+    let pages = pages(&text, tokens);
+    let (who, count) = (speaker(message), pages.len());
+    match pages.get(page.wrapping_sub(1)) {
+        Some(span) if count == 1 => {
+            format!("{MARK} Message {number} ({who}):\n{}", fenced(&text[span.clone()]))
+        }
+        Some(span) => format!(
+            "{MARK} Message {number} ({who}), page {page} of {count}:\n{}",
+            fenced(&text[span.clone()])
+        ),
+        None => format!("{MARK} Message {number} has no page {page}; its last is {count}.\n"),
+    }
+}
+
+/// One page of `total` matches: where each of `hits` has the query.
+pub fn hits_page(
+    query: &Query,
+    hits: &[(usize, Message)],
+    total: usize,
+    pages: (usize, usize),
+    tokens: usize,
+) -> String {
+    let (page, count) = pages;
+    let mut text = match (total, hits.len()) {
+        (0, _) => return format!("{MARK} No message matches.\n"),
+        (_, 0) => return format!("{MARK} There is no page {page}; the last is {count}.\n"),
+        (1, _) => format!("{MARK} 1 message matches.\n"),
+        _ if count == 1 => format!("{MARK} {total} messages match, the best first.\n"),
+        _ => format!("{MARK} {total} messages match, the best first. Page {page} of {count}.\n"),
+    };
+    let room = (tokens.saturating_sub(FRAME_TOKENS) / hits.len()).saturating_sub(HIT_FRAME_TOKENS);
+    for (number, message) in hits {
+        let lines = matching_lines(query, &searchable(message)).join("\n");
+        let place = page_of(query, message, tokens)
+            .map(|page| format!(", on its page {page}"))
+            .unwrap_or_default();
+        let _ = write!(
+            text,
+            "Message {number} ({}){place}:\n{}",
+            speaker(message),
+            fenced(start_within(&lines, room))
+        );
+    }
+    text
+}
+
+fn pages(text: &str, tokens: usize) -> Vec<Range<usize>> {
+    let room = tokens.saturating_sub(FRAME_TOKENS).max(1);
+    let (mut pages, mut start) = (Vec::new(), 0);
+    while start < text.len() || pages.is_empty() {
+        let mut page = start_within(head(&text[start..], room.saturating_mul(8)), room);
+        // A page of backticks needs fences as long as itself.
+        while page.len() > 8 && estimate_tokens(&fenced(page)) > room + 10 {
+            page = head(page, page.len() / 2);
+        }
+        pages.push(start..start + page.len());
+        start += page.len();
+    }
+    pages
+}
+
+/// The page of a long message on which the query first appears.
+fn page_of(query: &Query, message: &Message, tokens: usize) -> Option<usize> {
+    let text =
+        Some(message).filter(|message| message.tokens() + FRAME_TOKENS > tokens).map(readable)?;
+    let rarest = || {
+        query
+            .terms
+            .iter()
+            .filter(|term| term.is_match(&text))
+            .min_by_key(|term| term.find_iter(&text).take(MATCHES_PER_TERM).count())
+    };
+    let at = query.phrase.find(&text).or_else(|| rarest()?.find(&text))?.start();
+    Some(pages(&text, tokens).iter().position(|page| page.contains(&at))? + 1)
+}
+
+/// The stretches of `text` with most of the query in them, the best first.
+fn matching_lines(query: &Query, text: &str) -> Vec<String> {
+    let patterns = || [&query.phrase].into_iter().chain(&query.terms);
+    let found = patterns().flat_map(|pattern| pattern.find_iter(text).take(MATCHES_PER_TERM));
+    let mut spans: Vec<Range<usize>> = found.map(|found| around(text, found.range())).collect();
+    let worth = |span: &Range<usize>| {
+        let line = &text[span.clone()];
+        (query.phrase.is_match(line), query.terms.iter().filter(|term| term.is_match(line)).count())
+    };
+    spans.sort_by_cached_key(|span| (Reverse(worth(span)), span.start));
+    let mut chosen: Vec<Range<usize>> = Vec::new();
+    for span in spans {
+        if chosen.len() < LINES_PER_HIT
+            && chosen.iter().all(|other| other.end <= span.start || span.end <= other.start)
+        {
+            chosen.push(span);
+        }
+    }
+    let line = |span: Range<usize>| {
+        let before = if span.start == 0 || text[..span.start].ends_with('\n') { "" } else { "…" };
+        let after =
+            if span.end == text.len() || text[span.end..].starts_with('\n') { "" } else { "…" };
+        format!("{before}{}{after}", text[span].trim())
+    };
+    chosen.into_iter().map(line).collect()
+}
+
+/// The line that holds `found`, or as much of it as is shown.
+fn around(text: &str, found: Range<usize>) -> Range<usize> {
+    let before = tail(&text[..found.start], LINE_BYTES / 3).rsplit('\n').next().unwrap_or("");
+    let after =
+        head(&text[found.end..], LINE_BYTES - before.len()).split('\n').next().unwrap_or("");
+    found.start - before.len()..found.end + after.len()
+}

@@ -1,0 +1,135 @@
+//! Where conversations are kept.
+//!
+//! Messages form chains, as commits do in git, so conversations that start alike share their
+//! start. A conversation, a checkpoint and a fold each point at the tip of a chain. Only someone
+//! who writes a [`Store`] needs the records here.
+
+mod chain;
+mod memory;
+mod records;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+#[cfg(feature = "sqlite")]
+mod upkeep;
+
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+pub use ctxfold_core::MessageId;
+
+pub(crate) use chain::Chain;
+pub use memory::MemoryStore;
+pub use records::{Conversation, Listing, Mark, StoredFold, StoredMessage, Tip, Update};
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
+
+/// Why a store could not do what was asked. A write that failed changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// Someone else changed or forgot what the write builds on.
+    #[error("the conversation was changed or forgotten elsewhere; open it again")]
+    Conflict,
+
+    /// The store was written by a later release, and was left untouched.
+    #[error(
+        "{place} has format version {found}, but this ctxfold reads up to {known}: upgrade ctxfold"
+    )]
+    #[non_exhaustive]
+    Newer {
+        /// The store.
+        place: String,
+        /// Its version.
+        found: u32,
+        /// The newest version that this release reads.
+        known: u32,
+    },
+
+    /// There is no space left.
+    #[error("cannot write to {0}: the disk is full. All that was saved before is intact")]
+    Full(String),
+
+    /// What is there is not a store, or not a whole one. It was left untouched.
+    #[error("{0}")]
+    Damaged(String),
+
+    /// Any other failure.
+    #[error("{0}")]
+    Other(String),
+}
+
+/// Durable chains of messages and their folds. Every write is atomic, and has reached the store
+/// when it returns.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Random bytes, fixed when the store was made. Handles are derived from them.
+    async fn secret(&self) -> Result<[u8; 32], StoreError>;
+
+    /// The conversation with this name.
+    async fn conversation(&self, name: &str) -> Result<Option<Conversation>, StoreError>;
+
+    /// Up to `count` of a conversation's checkpoints, from the one with the id `from`.
+    async fn checkpoints(
+        &self,
+        name: &str,
+        from: usize,
+        count: usize,
+    ) -> Result<Vec<Mark>, StoreError>;
+
+    /// Creates or changes a conversation, and raises its version by one. It is a
+    /// [`StoreError::Conflict`] if the version differs or a message's parent is missing.
+    async fn update(&self, update: Update) -> Result<(), StoreError>;
+
+    /// The JSON of the messages from number `from` up to `tip`. It stops after the one that brings
+    /// them to `bytes`. None are given if the chain is not stored.
+    async fn messages(
+        &self,
+        tip: Tip,
+        from: usize,
+        bytes: usize,
+    ) -> Result<Vec<String>, StoreError>;
+
+    /// The fold with this handle.
+    async fn fold(&self, handle: &str) -> Result<Option<StoredFold>, StoreError>;
+
+    /// Keeps a fold that has a `lookup`, with the messages that are new to its chain. If its
+    /// handle is taken, the fold that has it is given back instead.
+    async fn add_fold(
+        &self,
+        fold: StoredFold,
+        messages: Vec<StoredMessage>,
+    ) -> Result<StoredFold, StoreError>;
+
+    /// The handle of the fold with this `lookup` at the first of `tips` that has one; of several
+    /// there, the highest generation.
+    async fn find_fold(
+        &self,
+        lookup: &str,
+        tips: &[MessageId],
+    ) -> Result<Option<String>, StoreError>;
+
+    /// A value that has not expired.
+    async fn fact(&self, key: &str) -> Result<Option<String>, StoreError>;
+
+    /// Keeps a value for `lifetime`.
+    async fn set_fact(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError>;
+
+    /// [`Store::set_fact`], unless the key has a value. True if this call set it.
+    async fn claim(&self, key: &str, value: &str, lifetime: Duration) -> Result<bool, StoreError>;
+
+    /// Every conversation, and every fold with a `lookup` that no other follows; the newest first.
+    async fn list(&self) -> Result<Vec<Listing>, StoreError>;
+
+    /// Removes what [`Store::list`] gives under this name, with its archives, and the folds and
+    /// messages that nothing else needs. False if there is no such name.
+    async fn forget(&self, name: &str) -> Result<bool, StoreError>;
+
+    /// Forgets all that was last changed before `cutoff`, and says how many entries that was.
+    async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
+}
+
+pub(crate) fn new_secret() -> [u8; 32] {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).expect("the operating system gives random bytes");
+    secret
+}

@@ -1,0 +1,149 @@
+//! What a store is given and gives back. Texts named `state`, `settings` and `data` are ctxfold's
+//! own, and a store keeps them as they are.
+
+use std::time::SystemTime;
+
+use ctxfold_core::{Format, Message, MessageId};
+
+/// The end of a chain.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tip {
+    /// The id of its last message, or of its root if it has none.
+    pub id: MessageId,
+    /// How many messages it has.
+    pub len: usize,
+}
+
+/// One link of a chain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoredMessage {
+    /// The chain that ends with it.
+    pub tip: Tip,
+    /// The id before its own.
+    pub parent: MessageId,
+    /// The message.
+    pub message: Message,
+}
+
+impl StoredMessage {
+    /// The message with the id `id`, after the chain that ends at `after`.
+    pub fn new(after: Tip, id: MessageId, message: Message) -> Self {
+        Self { tip: Tip { id, len: after.len + 1 }, parent: after.id, message }
+    }
+}
+
+/// A point in a conversation: where it is now, or a checkpoint.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mark {
+    /// Its messages.
+    pub tip: Tip,
+    /// The handle of the fold in force.
+    pub fold: Option<String>,
+    /// Its token counts.
+    pub state: String,
+}
+
+/// A named conversation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Conversation {
+    /// How often it was written.
+    pub version: u64,
+    /// Its format, system prompt, tools and pinned text.
+    pub settings: String,
+    /// Where it is now.
+    pub head: Mark,
+    /// How many checkpoints it has.
+    pub checkpoints: usize,
+}
+
+/// One write to a conversation.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Update {
+    /// The conversation.
+    pub name: String,
+    /// The version that it must have; 0 if it must not exist.
+    pub version: u64,
+    /// If set, its settings and head are first copied to an archive of this name.
+    pub archive: Option<String>,
+    /// Its new settings, if they change.
+    pub settings: Option<String>,
+    /// Its new head.
+    pub head: Mark,
+    /// Messages to add, each after its parent. Those that are stored already are skipped.
+    pub messages: Vec<StoredMessage>,
+    /// A fold to add.
+    pub fold: Option<StoredFold>,
+    /// How many of its checkpoints stay.
+    pub kept_checkpoints: usize,
+    /// The checkpoints that follow those.
+    pub new_checkpoints: Vec<Mark>,
+}
+
+/// A fold. One with no `lookup` belongs to the conversations that point at it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoredFold {
+    /// Its name.
+    pub handle: String,
+    /// The fold that was in force when it was made.
+    pub parent: Option<String>,
+    /// The history when it was made.
+    pub tip: Tip,
+    /// The format of its messages.
+    pub format: Format,
+    /// Whose it is. Empty for a named conversation's.
+    pub scope: String,
+    /// What a request finds it by: a hash of the scope, the model and the settings.
+    pub lookup: Option<String>,
+    /// How many folds at the same tip it replaces.
+    pub generation: u32,
+    /// The fold.
+    pub data: String,
+}
+
+impl StoredFold {
+    /// A fold with no parent, scope or lookup.
+    pub fn new(
+        handle: impl Into<String>,
+        tip: Tip,
+        format: Format,
+        data: impl Into<String>,
+    ) -> Self {
+        let (handle, data) = (handle.into(), data.into());
+        Self {
+            handle,
+            parent: None,
+            tip,
+            format,
+            scope: String::new(),
+            lookup: None,
+            generation: 0,
+            data,
+        }
+    }
+}
+
+/// One entry of a store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Listing {
+    /// A conversation's name, or for one that went through the proxy, its newest fold's handle.
+    pub name: String,
+    /// How many messages it has.
+    pub messages: usize,
+    /// The handle of its newest fold.
+    pub fold: Option<String>,
+    /// When it was last changed.
+    pub updated: SystemTime,
+}
+
+impl Listing {
+    /// An entry with these values.
+    pub fn new(name: String, messages: usize, fold: Option<String>, updated: SystemTime) -> Self {
+        Self { name, messages, fold, updated }
+    }
+}

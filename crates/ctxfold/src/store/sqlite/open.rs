@@ -1,0 +1,107 @@
+//! Opening the file. It is not written until it is known to be a store that this release reads.
+
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use super::Fault;
+use crate::StoreError;
+
+/// "ctxf", in the file's header.
+const APPLICATION_ID: i32 = 0x6374_7866;
+/// The script at index n takes a store from version n to n + 1. A released one never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const WAL_ATTEMPTS: usize = 500;
+
+pub(super) fn open(path: &Path) -> Result<Connection, Fault> {
+    let place = path.display().to_string();
+    create_private(path).map_err(|why| match why.kind() {
+        io::ErrorKind::StorageFull => StoreError::Full(place.clone()),
+        _ => StoreError::Other(format!("cannot open {place}: {why}")),
+    })?;
+    // An absolute path cannot be taken for a URI or for `:memory:`.
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut db = Connection::open_with_flags(absolute, flags)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    let found = version(&db, &place)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+
+    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")?;
+    if found < MIGRATIONS.len() {
+        db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+        use_wal(&db)?;
+        migrate(&mut db, &place)?;
+    }
+    Ok(db)
+}
+
+fn create_private(path: &Path) -> io::Result<()> {
+    let (mut folders, mut file) = (DirBuilder::new(), File::options());
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+        folders.mode(0o700);
+        file.mode(0o600);
+    }
+    folders.recursive(true).create(path.parent().unwrap_or(Path::new("")))?;
+    // Closing any handle of a file drops this process's locks on it, so an existing one is not opened.
+    match file.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => {
+            Err(io::ErrorKind::IsADirectory.into())
+        }
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// The format version; 0 for an empty file.
+fn version(db: &Connection, place: &str) -> Result<usize, Fault> {
+    let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                 FROM pragma_application_id, pragma_user_version";
+    let (id, found, tables): (i32, i64, i64) = db.query_row(query, [], |row| row.try_into())?;
+    let known = MIGRATIONS.len() as u32;
+    match (id, u32::try_from(found).unwrap_or(u32::MAX)) {
+        (0, 0) if tables == 0 => Ok(0),
+        (APPLICATION_ID, found) if found <= known => Ok(found as usize),
+        (APPLICATION_ID, found) => {
+            Err(StoreError::Newer { place: place.into(), found, known }.into())
+        }
+        _ => Err(StoreError::Damaged(format!(
+            "{place} is another program's database, not a ctxfold store"
+        ))
+        .into()),
+    }
+}
+
+/// SQLite does not wait for this one lock, and processes that start together all ask for it.
+fn use_wal(db: &Connection) -> rusqlite::Result<()> {
+    let switch = || db.execute_batch("PRAGMA journal_mode = WAL");
+    for _ in 0..WAL_ATTEMPTS {
+        match switch() {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            outcome => return outcome,
+        }
+    }
+    switch()
+}
+
+fn migrate(db: &mut Connection, place: &str) -> Result<(), Fault> {
+    let tx = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let found = version(&tx, place)?;
+    MIGRATIONS[found..].iter().try_for_each(|script| tx.execute_batch(script))?;
+    if found == 0 {
+        tx.execute("INSERT INTO secret VALUES (?1)", [crate::store::new_secret()])?;
+    }
+    tx.pragma_update(None, "application_id", APPLICATION_ID)?;
+    tx.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(tx.commit()?)
+}
