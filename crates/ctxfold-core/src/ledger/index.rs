@@ -236,9 +236,13 @@ impl Index {
         self.note_output(action, &output, text, &mut passages);
         passages.retain(|passage| !passage.text.trim().is_empty());
 
-        let keeps_list =
-            !output.failed && self.todo.observe(&call.name, &call.arguments, text, call.message);
-        let kind = if action.looks_only || keeps_list { Kind::Look } else { Kind::Deed };
+        if !output.failed
+            && self.todo.observe(&call.name, &call.arguments, text, call.message)
+            && action.changes.is_empty()
+        {
+            return;
+        }
+        let kind = if action.looks_only { Kind::Look } else { Kind::Deed };
         let record = call.record(kind, output.outcome(action, &errors), errors, passages);
         self.keep(Record { changed, ..record });
     }

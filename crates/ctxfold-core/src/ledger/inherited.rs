@@ -3,13 +3,12 @@
 
 use super::words::Words;
 use crate::budget::fair_cap;
-use crate::clip::MIN_CLIPPED_TOKENS;
+use crate::clip::{MIN_CLIPPED_TOKENS, clip_text};
 use crate::estimate_tokens;
 use crate::note::{self, BLOCK_TOKENS, Block};
 use crate::text::one_line;
 
-const EARLIER: &str =
-    ", from an earlier compaction (its numbers are its own; it may be out of date)";
+const EARLIER: &str = ", from an earlier compaction (may be out of date)";
 const MAX_SECTIONS: usize = 8;
 pub(super) const TODO: &str = "To-do list";
 
@@ -53,18 +52,20 @@ impl Inherited {
 
     /// Its blocks within `tokens`. A newer to-do list replaces the inherited one.
     pub(super) fn write(&self, tokens: usize, has_newer_todo: bool) -> String {
-        let sections =
-            || self.sections.iter().filter(|(heading, _)| !(has_newer_todo && heading == TODO));
-        let cap = fair_cap(sections().map(|(_, text)| size(text)), tokens);
+        let mut sections: Vec<_> = self
+            .sections
+            .iter()
+            .filter(|(heading, _)| !(has_newer_todo && heading == TODO))
+            .collect();
+        // The first sections matter most, and a few words of each would help nobody.
+        sections.truncate(tokens / (3 * MIN_CLIPPED_TOKENS));
+        let cap = fair_cap(sections.iter().map(|(_, text)| size(text)), tokens);
         let block = |(heading, text): &(String, String)| {
             let room = cap.saturating_sub(2 * BLOCK_TOKENS);
-            let text =
-                crate::clip::clip_text(text, room, "they are in the earlier transcript", |_| {
-                    Vec::new()
-                });
+            let text = clip_text(text, room, "they are in the earlier transcript", |_| Vec::new());
             note::block(&format!("{heading}{EARLIER}"), &text)
         };
-        sections().filter(|_| cap >= 2 * MIN_CLIPPED_TOKENS).map(block).collect()
+        sections.into_iter().map(block).collect()
     }
 }
 

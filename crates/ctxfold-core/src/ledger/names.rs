@@ -15,8 +15,7 @@ pub(super) fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
             start += usize::from(bytes[..start].ends_with(b"\\") && b"nrt".contains(&bytes[start]));
             let is_inner = |b: &u8| is_word(*b) || matches!(b, b'.' | b'/' | b'-');
             at = start + bytes[start..].iter().take_while(|b| is_inner(b)).count();
-            let is_address = at > start && bytes[at..].starts_with(b"@") && is_word(bytes[at - 1]);
-            if is_address {
+            while continues(&bytes[start..at], &bytes[at..]) {
                 at += 1 + bytes[at + 1..].iter().take_while(|b| is_inner(b)).count();
             }
             let end = start
@@ -35,14 +34,24 @@ pub(super) fn inside(name: &str) -> impl Iterator<Item = &str> {
     ends.chain(name.split(['.', '/'])).filter(|part| LENGTH.contains(&part.len()))
 }
 
+/// An e-mail address goes on past its `@`, and a time past its colons.
+fn continues(word: &[u8], rest: &[u8]) -> bool {
+    match (word.last(), rest) {
+        (Some(last), [b'@', ..]) => is_word(*last),
+        (Some(b'0'..=b'9'), [b':', b'0'..=b'9', ..]) => word.get(10) == Some(&b'T'),
+        _ => false,
+    }
+}
+
 fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
 /// Whether a word is unlike prose, and not a measurement.
 fn is_name(word: &[u8]) -> bool {
-    let is_decimal = word.iter().all(|b| b.is_ascii_digit() || *b == b'.')
-        && word.iter().filter(|b| **b == b'.').count() == 1;
+    let number = word.strip_suffix(b"s").unwrap_or(word);
+    let is_decimal = number.iter().all(|b| b.is_ascii_digit() || *b == b'.')
+        && number.iter().filter(|b| **b == b'.').count() == 1;
     let has_mark = word.iter().any(|b| b.is_ascii_digit() || matches!(b, b'_' | b'.' | b'/'));
     let has_hump =
         word.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());

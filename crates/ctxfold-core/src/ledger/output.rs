@@ -52,15 +52,12 @@ impl Output {
             (None, Some(json)) if is_records => (records(json), None),
             (None, _) => {
                 let (header, body) = split_header(text);
-                let edges = [
-                    header,
-                    body.lines().next().unwrap_or(""),
-                    body.lines().next_back().unwrap_or(""),
-                ];
-                // Without a header, only a command's own first or last line can give its status.
-                let edges = &edges[..if action.is_command { 3 } else { 1 }];
                 let body = if body.trim().is_empty() && !action.is_command { header } else { body };
-                (body.to_owned(), edges.iter().find_map(|edge| exit_code(edge)))
+                let (body, exit) = match exit_code(header) {
+                    None if action.is_command => split_status(body),
+                    exit => (body, exit),
+                };
+                (body.to_owned(), exit)
             }
         };
         let says_error = OPENS_WITH_ERROR.is_match(head(text, 80).as_bytes())
@@ -91,13 +88,18 @@ impl Output {
         if lines.is_empty() && self.failed && !(action.looks_only && action.is_command) {
             lines.extend(self.last_line());
         }
-        if lines.len() > 4 {
-            lines.drain(1..lines.len() - 3);
-        }
-        // A traceback's last frame says where.
+        // A traceback's last frame says where its exception came from.
+        let at = |line: &str| line.as_ptr().addr();
         let frame = self.body.lines().rfind(|line| line.trim_start().starts_with("File \""));
-        let frame = frame.filter(|_| !lines.is_empty());
-        frame.into_iter().chain(lines).map(|line| one_line(line, ERROR_LINE_BYTES)).collect()
+        let after_frame =
+            frame.and_then(|frame| lines.iter().position(|line| at(line) > at(frame)));
+        if let Some((frame, place)) = frame.zip(after_frame) {
+            lines.insert(place, frame);
+        }
+        if lines.len() > 5 {
+            lines.drain(2..lines.len() - 3);
+        }
+        lines.into_iter().map(|line| one_line(line, ERROR_LINE_BYTES)).collect()
     }
 
     /// How the call ended, in a few words.
@@ -130,6 +132,16 @@ impl Output {
             .lines()
             .rfind(|line| line.contains(char::is_alphanumeric) && !line.starts_with("</"))
     }
+}
+
+/// Without a header, only a command's own first or last line can give its status.
+fn split_status(text: &str) -> (&str, Option<i32>) {
+    let (first, after) = text.split_once('\n').unwrap_or((text, ""));
+    let (before, last) = text.rsplit_once('\n').unwrap_or(("", text));
+    let status = |line: &str, rest| {
+        Some((if line.len() < 40 { rest } else { text }, Some(exit_code(line)?)))
+    };
+    status(first, after).or_else(|| status(last, before)).unwrap_or((text, None))
 }
 
 fn without_colour(text: String) -> String {

@@ -33,7 +33,7 @@ pub(super) struct Record {
 pub(super) enum Kind {
     /// The assistant's own words.
     Remark,
-    /// A call that only reads, searches or keeps the to-do list.
+    /// A call that only reads or searches.
     Look,
     /// Any other call.
     Deed,

@@ -244,9 +244,12 @@ impl Words {
     /// The later words that are folded: all but the current request, and that.
     fn split_current(&self, folded: usize) -> (&[Word], &[Word]) {
         let words = upto(&self.later, folded);
-        let newest = self.later.last().map(|word| word.message);
-        let is_current = |word: &&Word| Some(word.message) == newest && word.heading.is_none();
-        words.split_at(words.len() - words.iter().rev().take_while(is_current).count())
+        let Some(newest) = self.later.last().filter(|_| words.len() == self.later.len()) else {
+            return (words, &[]);
+        };
+        // Inherited words share one number, so only the last of them can be the current request.
+        let is_current = |word: &&Word| word.message == newest.message && word.heading.is_none();
+        words.split_at(words.len() - words.iter().rev().take_while(is_current).count().max(1))
     }
 }
 

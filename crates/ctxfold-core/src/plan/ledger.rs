@@ -27,6 +27,9 @@ const MAX_FACTS_TOKENS: usize = 28_000;
 /// Shares of the facts.
 const SUMMARY_SHARE: f64 = 0.2;
 const WORDS_SHARE: f64 = 0.3;
+/// With no tools, or to reach a few messages' worth, the user's words may take this much.
+const MAX_WORDS_SHARE: f64 = 0.7;
+const WORDS_TOKENS: usize = 400;
 const SUMMARY_TOKENS: std::ops::RangeInclusive<usize> = 300..=2500;
 const MIN_SUMMARY_TOKENS: usize = 60;
 /// A block with less than this shows little but its heading and the line about what is missing.
@@ -204,8 +207,10 @@ impl<'a> LedgerPlan<'a> {
 
         let left = layout.facts.saturating_sub(note.tokens().saturating_sub(FRAME_TOKENS / 3));
         let needs = draft.index.words.needs(folded);
+        let for_words =
+            share(left, if draft.index.has_calls() { WORDS_SHARE } else { MAX_WORDS_SHARE });
         let others =
-            needs.others.min(share(left, if draft.index.has_calls() { WORDS_SHARE } else { 0.7 }));
+            needs.others.min(for_words.max(WORDS_TOKENS.min(share(left, MAX_WORDS_SHARE))));
         let room = WordRoom { opening: layout.opening, current: layout.current, others };
         let words = draft.index.words.write(folded, history.pinned(), room, pointer);
         note.section(note::WORDS, WORDS_INTRO, &words.text);
