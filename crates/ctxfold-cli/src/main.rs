@@ -5,13 +5,14 @@ mod failure;
 mod input;
 mod output;
 mod settings;
+mod store_flag;
 mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{compact, inspect};
+use crate::commands::{compact, inspect, store};
 
 /// Keeps an LLM conversation inside the model's window.
 #[derive(Parser)]
@@ -27,6 +28,8 @@ enum Command {
     Compact(compact::Args),
     /// Show what fills the window
     Inspect(inspect::Args),
+    /// List and delete saved conversations
+    Store(store::Args),
 }
 
 #[tokio::main]
@@ -36,6 +39,7 @@ async fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Compact(args) => compact::run(args).await,
         Command::Inspect(args) => inspect::run(args).await,
+        Command::Store(args) => store::run(args).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

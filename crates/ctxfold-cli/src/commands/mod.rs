@@ -2,3 +2,4 @@
 
 pub(crate) mod compact;
 pub(crate) mod inspect;
+pub(crate) mod store;
