@@ -21,6 +21,7 @@ const MAX_NAME_BYTES: usize = 200;
 ///
 /// A call that returns `Ok` has been saved, and one that returns an error has changed nothing. One
 /// that is cancelled happens wholly or not at all, and the next call that writes shows which.
+/// Its methods need a Tokio runtime.
 pub struct Context {
     store: Arc<dyn Store>,
     name: String,
@@ -127,8 +128,8 @@ impl Context {
         Recall::of_chain(self.state.chain(&self.store))
     }
 
-    /// The size that was last reported. After a compaction or its undoing, and until the next
-    /// report, it is the estimate of that moment.
+    /// The size that was last reported. After a compaction, its undoing, or a change of the system
+    /// prompt or tools, and until the next report, it is the estimate of that moment.
     pub fn token_count(&self) -> usize {
         self.state.counts.meter.reported().unwrap_or(self.state.counts.rewritten)
     }
@@ -244,7 +245,12 @@ impl Context {
         if settings == *state.settings {
             return Ok(());
         }
+        let is_rewrite =
+            (&settings.fixed, &settings.tools) != (&state.settings.fixed, &state.settings.tools);
         state.configure(Arc::new(settings))?;
+        if is_rewrite && self.token_count() > 0 {
+            state.recount();
+        }
         self.commit(update, state).await
     }
 
@@ -258,7 +264,8 @@ impl Context {
         // Whoever cancelled the earlier call no longer waits for its outcome.
         let _ = self.settle().await;
         let (name, version, kept_checkpoints) = (self.name.clone(), self.version, self.checkpoints);
-        (self.state.clone(), Update { name, version, kept_checkpoints, ..Update::default() })
+        let base = Some((self.state.tip, self.fold().and_then(Fold::handle).map(Into::into)));
+        (self.state.clone(), Update { name, version, base, kept_checkpoints, ..Update::default() })
     }
 
     async fn commit(&mut self, mut update: Update, state: State) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! A store that lasts as long as the process.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +16,7 @@ use super::{
 const STRIDE: usize = 64;
 
 /// A [`Store`] in memory. Its clones share their contents.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct MemoryStore {
     secret: [u8; 32],
     contents: Arc<Mutex<Contents>>,
@@ -64,6 +65,13 @@ impl Default for MemoryStore {
     }
 }
 
+/// The secret and the conversations stay out of logs.
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("MemoryStore").finish_non_exhaustive()
+    }
+}
+
 #[async_trait]
 impl Store for MemoryStore {
     async fn secret(&self) -> Result<[u8; 32], StoreError> {
@@ -88,7 +96,7 @@ impl Store for MemoryStore {
     async fn update(&self, update: Update) -> Result<(), StoreError> {
         let (mut contents, updated) = (self.lock(), SystemTime::now());
         let current = contents.conversations.get(&update.name).map(|entry| &entry.conversation);
-        if current.map_or(0, |current| current.version) != update.version {
+        if !update.follows(current) {
             return Err(StoreError::Conflict);
         }
         let archive = update.archive.zip(current.cloned());
@@ -234,11 +242,12 @@ impl Store for MemoryStore {
 
 impl Contents {
     fn add_messages(&mut self, messages: &[StoredMessage]) -> Result<(), StoreError> {
-        if messages
-            .first()
-            .is_some_and(|first| first.tip.len > 1 && !self.links.contains_key(&first.parent))
-        {
-            return Err(StoreError::Conflict);
+        let mut added = HashSet::new();
+        for StoredMessage { tip, parent, .. } in messages {
+            if tip.len > 1 && !added.contains(parent) && !self.links.contains_key(parent) {
+                return Err(StoreError::Conflict);
+            }
+            added.insert(tip.id);
         }
         for StoredMessage { tip, parent, message } in messages {
             let before = self.links.get(parent).filter(|before| before.number % STRIDE != 0);
@@ -269,7 +278,7 @@ impl Contents {
     fn set_fact(&mut self, key: &str, value: &str, lifetime: Duration) {
         let now = SystemTime::now();
         self.facts.retain(|_, (_, expires)| *expires > now);
-        self.facts.insert(key.into(), (value.into(), now + lifetime));
+        self.facts.insert(key.into(), (value.into(), super::expiry(lifetime)));
     }
 
     /// A fold and those before it.

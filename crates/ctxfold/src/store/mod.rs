@@ -77,7 +77,7 @@ pub trait Store: Send + Sync {
     ) -> Result<Vec<Mark>, StoreError>;
 
     /// Creates or changes a conversation, and raises its version by one. It is a
-    /// [`StoreError::Conflict`] if the version differs or a message's parent is missing.
+    /// [`StoreError::Conflict`] if the version or the base differs, or a message's parent is missing.
     async fn update(&self, update: Update) -> Result<(), StoreError>;
 
     /// The JSON of the messages from number `from` up to `tip`. It stops after the one that brings
@@ -126,6 +126,11 @@ pub trait Store: Send + Sync {
 
     /// Forgets all that was last changed before `cutoff`, and says how many entries that was.
     async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
+}
+
+/// When a fact ends. A lifetime that the clock cannot hold is cut to a century.
+fn expiry(lifetime: Duration) -> SystemTime {
+    SystemTime::now() + lifetime.min(Duration::from_secs(100 * 365 * 24 * 3600))
 }
 
 pub(crate) fn new_secret() -> [u8; 32] {

@@ -67,6 +67,9 @@ pub struct Update {
     pub name: String,
     /// The version that it must have; 0 if it must not exist.
     pub version: u64,
+    /// If set, the tip and fold that its head must have. A name that was forgotten and used again
+    /// repeats its versions, so they alone do not tell.
+    pub base: Option<(Tip, Option<String>)>,
     /// If set, its settings and head are first copied to an archive of this name.
     pub archive: Option<String>,
     /// Its new settings, if they change.
@@ -81,6 +84,19 @@ pub struct Update {
     pub kept_checkpoints: usize,
     /// The checkpoints that follow those.
     pub new_checkpoints: Vec<Mark>,
+}
+
+impl Update {
+    /// Whether it may be applied to the conversation as the store has it.
+    pub fn follows(&self, current: Option<&Conversation>) -> bool {
+        current.map_or(self.version == 0, |Conversation { version, head, .. }| {
+            *version == self.version
+                && self
+                    .base
+                    .as_ref()
+                    .is_none_or(|(tip, fold)| (tip, fold) == (&head.tip, &head.fold))
+        })
+    }
 }
 
 /// A fold. One with no `lookup` belongs to the conversations that point at it.

@@ -13,15 +13,22 @@ fn mark_at(row: &Row) -> rusqlite::Result<Mark> {
 }
 
 pub(super) fn conversation(db: &Connection, name: &str) -> Result<Option<Conversation>, Fault> {
+    let Some(found) = without_settings(db, name)? else { return Ok(None) };
+    let mut query = db.prepare_cached("SELECT settings FROM settings WHERE name = ?1")?;
+    Ok(Some(Conversation { settings: query.query_row([name], |row| row.get(0))?, ..found }))
+}
+
+/// The settings can be large, and a write has no need of them.
+fn without_settings(db: &Connection, name: &str) -> Result<Option<Conversation>, Fault> {
     let mut query = db.prepare_cached(
         "SELECT *, (SELECT max(slot) + 1 FROM marks WHERE name = ?1) AS checkpoints
-         FROM conversations JOIN settings USING (name) JOIN marks USING (name)
+         FROM conversations JOIN marks USING (name)
          WHERE name = ?1 AND slot = -1",
     )?;
     let read = |row: &Row| {
         Ok(Conversation {
             version: row.get::<_, i64>("version")? as u64,
-            settings: row.get("settings")?,
+            settings: String::new(),
             head: mark_at(row)?,
             checkpoints: row.get::<_, u32>("checkpoints")? as usize,
         })
@@ -44,15 +51,14 @@ pub(super) fn checkpoints(
 
 pub(super) fn update(db: &Connection, update: &Update) -> Result<(), Fault> {
     let (name, version) = (&update.name, update.version as i64);
-    let claim = match version {
-        0 => "INSERT OR IGNORE INTO conversations VALUES (?1, ?2 + 1, NULL, ?3)",
-        _ => {
-            "UPDATE conversations SET version = ?2 + 1, updated = ?3 WHERE name = ?1 AND version = ?2"
-        }
-    };
-    if db.prepare_cached(claim)?.execute(params![name, version, now()])? == 0 {
+    if !update.follows(without_settings(db, name)?.as_ref()) {
         return Err(StoreError::Conflict.into());
     }
+    db.prepare_cached(
+        "INSERT INTO conversations VALUES (?1, ?2 + 1, NULL, ?3)
+         ON CONFLICT (name) DO UPDATE SET version = ?2 + 1, updated = ?3",
+    )?
+    .execute(params![name, version, now()])?;
     if let Some(archive) = &update.archive {
         db.execute(
             "INSERT OR REPLACE INTO conversations VALUES (?1, 1, ?2, ?3)",

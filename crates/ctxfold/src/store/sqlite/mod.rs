@@ -121,7 +121,7 @@ impl SqliteStore {
         let (key, value) = (key.to_owned(), value.to_owned());
         self.write(move |db| {
             db.prepare_cached("DELETE FROM facts WHERE expires <= ?1")?.execute([now()])?;
-            let expires = millis(SystemTime::now() + lifetime);
+            let expires = millis(super::expiry(lifetime));
             Ok(db.prepare_cached(statement)?.execute(params![key, value, expires])? > 0)
         })
         .await
@@ -269,7 +269,8 @@ fn tip_at(row: &Row) -> rusqlite::Result<Tip> {
 }
 
 fn millis(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
 fn now() -> i64 {

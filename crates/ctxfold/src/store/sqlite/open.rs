@@ -3,6 +3,7 @@
 use std::fs::{DirBuilder, File};
 use std::io;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
@@ -34,6 +35,9 @@ pub(super) fn open(path: &Path) -> Result<Connection, Fault> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
 
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")?;
+    if found == 0 {
+        adopt(path, &place)?;
+    }
     if found < MIGRATIONS.len() {
         db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
         use_wal(&db)?;
@@ -43,6 +47,9 @@ pub(super) fn open(path: &Path) -> Result<Connection, Fault> {
 }
 
 fn create_private(path: &Path) -> io::Result<()> {
+    // No other thread may lock the new file before its handle here is closed.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _creating = CREATING.lock();
     let (mut folders, mut file) = (DirBuilder::new(), File::options());
     #[cfg(unix)]
     {
@@ -59,6 +66,24 @@ fn create_private(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     }
+}
+
+/// Takes over a file that SQLite finds empty, which someone else may have made.
+fn adopt(path: &Path, place: &str) -> Result<(), StoreError> {
+    let failed = |why| StoreError::Other(format!("cannot open {place}: {why}"));
+    let metadata = path.metadata().map_err(failed)?;
+    // SQLite reads a file of one byte as empty.
+    if metadata.len() == 1 || !metadata.is_file() {
+        return Err(StoreError::Damaged(format!("{place} is not a ctxfold store")));
+    }
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        if metadata.permissions().mode() & 0o077 != 0 {
+            std::fs::set_permissions(path, PermissionsExt::from_mode(0o600)).map_err(failed)?;
+        }
+    }
+    Ok(())
 }
 
 /// The format version; 0 for an empty file.

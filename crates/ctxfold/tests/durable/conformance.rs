@@ -1,0 +1,328 @@
+//! What every `Store` must do. To add one, give `conformance!` a line that opens an empty one.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use ctxfold::store::{Mark, MessageId, StoredFold, StoredMessage, Tip, Update};
+use ctxfold::{Format, Message, Store, StoreError};
+
+/// `$open` gives the store, and a guard that lives as long as the test.
+macro_rules! conformance {
+    ($store:ident, $open:expr) => {
+        conformance!($store, $open;
+            the_secret_is_fixed, an_update_comes_back_as_written, a_stale_update_changes_nothing,
+            a_reused_name_is_not_the_old_conversation, checkpoints_are_kept_and_cut,
+            any_stretch_of_any_fork_is_read, archives_go_with_their_conversation,
+            forgetting_spares_a_shared_start, the_first_fold_of_a_handle_wins,
+            folds_are_found_by_tip_then_generation, forgetting_a_fold_spares_its_siblings,
+            pruning_spares_what_recent_entries_need, facts_expire, one_of_many_racers_wins,
+            names_are_text);
+    };
+    ($store:ident, $open:expr; $($test:ident),*) => {
+        mod $store {
+            $(#[tokio::test]
+            async fn $test() {
+                let (store, _guard) = $open;
+                super::$test(std::sync::Arc::new(store)).await;
+            })*
+        }
+    };
+}
+
+conformance!(memory, (ctxfold::MemoryStore::new(), ()));
+conformance!(sqlite, {
+    let folder = tempfile::tempdir().unwrap();
+    (ctxfold::SqliteStore::open(folder.path().join("store.db")).unwrap(), folder)
+});
+
+type Shared = Arc<dyn Store>;
+
+/// A chain of user messages, one for each word.
+pub(crate) fn chain(words: &str) -> Vec<StoredMessage> {
+    let mut tip = Tip { id: MessageId::root("", Format::Chat), len: 0 };
+    let link = |word| {
+        let message = Message::user(Format::Chat, word);
+        let link = StoredMessage::new(tip, tip.id.then_exactly(&message), message);
+        tip = link.tip;
+        link
+    };
+    words.split(' ').map(link).collect()
+}
+
+fn tip(words: &str) -> Tip {
+    chain(words).pop().unwrap().tip
+}
+
+fn mark(words: &str) -> Mark {
+    let mut mark = Mark::default();
+    (mark.tip, mark.state) = (tip(words), format!("state of {words}"));
+    mark
+}
+
+fn update(name: &str, version: u64, words: &str) -> Update {
+    let mut update = Update::default();
+    (update.name, update.version) = (name.into(), version);
+    (update.head, update.messages) = (mark(words), chain(words));
+    update
+}
+
+fn proxied(handle: &str, parent: Option<&str>, words: &str) -> StoredFold {
+    let mut fold = StoredFold::new(handle, tip(words), Format::Chat, format!("data of {handle}"));
+    (fold.parent, fold.scope) = (parent.map(Into::into), "scope".into());
+    fold.lookup = Some("lookup".into());
+    fold
+}
+
+async fn add(store: &Shared, handle: &str, parent: Option<&str>, words: &str) {
+    store.add_fold(proxied(handle, parent, words), chain(words)).await.unwrap();
+}
+
+fn jsons(words: &str) -> Vec<String> {
+    chain(words).iter().map(|link| link.message.json().into()).collect()
+}
+
+async fn has(store: &Shared, words: &str) -> bool {
+    let found = store.messages(tip(words), 1, usize::MAX).await.unwrap();
+    assert!(found.is_empty() || found == jsons(words), "{found:?} for {words}");
+    !found.is_empty()
+}
+
+async fn names(store: &Shared) -> Vec<String> {
+    let mut names: Vec<_> = store.list().await.unwrap().into_iter().map(|l| l.name).collect();
+    names.sort();
+    names
+}
+
+/// A time that is after all earlier writes and before all later ones, to the millisecond.
+async fn moment() -> SystemTime {
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    let now = SystemTime::now();
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    now
+}
+
+async fn the_secret_is_fixed(store: Shared) {
+    let secret = store.secret().await.unwrap();
+    assert_ne!(secret, ctxfold::MemoryStore::new().secret().await.unwrap());
+    store.prune(SystemTime::now()).await.unwrap();
+    assert_eq!(store.secret().await, Ok(secret));
+}
+
+async fn an_update_comes_back_as_written(store: Shared) {
+    assert_eq!(store.conversation("a").await, Ok(None));
+    let (mut first, fold) =
+        (update("a", 0, "x y"), StoredFold::new("f", tip("x y"), Format::Responses, "数据\0"));
+    (first.settings, first.fold) = (Some("settings".into()), Some(fold.clone()));
+    store.update(first).await.unwrap();
+    let mut second = update("a", 1, "x y z");
+    second.head.fold = Some("f".into());
+    store.update(second.clone()).await.unwrap();
+
+    let found = store.conversation("a").await.unwrap().unwrap();
+    assert_eq!((found.version, &*found.settings, found.checkpoints), (2, "settings", 0));
+    assert_eq!(found.head, second.head);
+    assert_eq!(store.fold("f").await, Ok(Some(fold)));
+    assert_eq!(store.fold("g").await, Ok(None));
+    let [listing] = &store.list().await.unwrap()[..] else { panic!("one entry") };
+    assert_eq!((&*listing.name, listing.messages, listing.fold.as_deref()), ("a", 3, Some("f")));
+}
+
+async fn a_stale_update_changes_nothing(store: Shared) {
+    store.update(update("a", 0, "x")).await.unwrap();
+    let before = store.conversation("a").await;
+    let mut gapped = update("a", 1, "x y z w");
+    gapped.messages.remove(2);
+    gapped.archive = Some("a~1".into());
+    for stale in [update("a", 0, "x y"), update("a", 2, "x y"), update("b", 1, "x y"), gapped] {
+        assert_eq!(store.update(stale).await, Err(StoreError::Conflict));
+        assert_eq!(store.conversation("a").await, before);
+        assert_eq!(names(&store).await, ["a"]);
+        assert!(!has(&store, "x y").await);
+    }
+}
+
+async fn a_reused_name_is_not_the_old_conversation(store: Shared) {
+    store.update(update("a", 0, "old")).await.unwrap();
+    store.forget("a").await.unwrap();
+    store.update(update("a", 0, "new")).await.unwrap();
+    let mut late = update("a", 1, "old more");
+    late.base = Some((tip("old"), None));
+    assert_eq!(store.update(late).await, Err(StoreError::Conflict));
+}
+
+async fn checkpoints_are_kept_and_cut(store: Shared) {
+    let mut first = update("a", 0, "x y z");
+    first.new_checkpoints = vec![mark("x"), mark("x y"), mark("x y z")];
+    store.update(first).await.unwrap();
+    assert_eq!(store.checkpoints("a", 1, 1).await, Ok(vec![mark("x y")]));
+    let mut second = update("a", 1, "w");
+    (second.kept_checkpoints, second.new_checkpoints) = (1, vec![mark("w")]);
+    store.update(second).await.unwrap();
+
+    assert_eq!(store.checkpoints("a", 0, usize::MAX).await, Ok(vec![mark("x"), mark("w")]));
+    assert_eq!(store.conversation("a").await.unwrap().unwrap().checkpoints, 2);
+    assert_eq!(store.checkpoints("a", usize::MAX, 1).await, Ok(vec![]));
+    assert_eq!(store.checkpoints("b", 0, 1).await, Ok(vec![]));
+    store.forget("b").await.unwrap();
+    assert!(has(&store, "x").await && !has(&store, "x y").await);
+}
+
+async fn any_stretch_of_any_fork_is_read(store: Shared) {
+    // Each chain forks from the one before, around the lengths where a store might skip ahead.
+    let (mut words, mut chains) = (Vec::new(), Vec::new());
+    for (fork, shared) in [0, 1, 63, 64, 65, 128, 149].into_iter().enumerate() {
+        words.truncate(shared);
+        words.extend((shared..150).map(|n| format!("{fork}-{n}")));
+        chains.push(words.join(" "));
+        store.update(update(&fork.to_string(), 0, &chains[fork])).await.unwrap();
+    }
+    for words in &chains {
+        let (all, tip) = (jsons(words), tip(words));
+        for from in 1..=150 {
+            assert_eq!(store.messages(tip, from, usize::MAX).await.unwrap(), all[from - 1..]);
+            assert_eq!(store.messages(tip, from, 1).await.unwrap(), all[from - 1..from]);
+        }
+        assert_eq!(store.messages(tip, 1, all[0].len() + 1).await.unwrap(), all[..2]);
+        assert_eq!(store.messages(tip, 151, 1).await, Ok(vec![]));
+        assert_eq!(
+            store.messages(chain(words)[69].tip, 60, usize::MAX).await.unwrap(),
+            all[59..70]
+        );
+    }
+    assert!(!has(&store, "never stored").await);
+}
+
+async fn archives_go_with_their_conversation(store: Shared) {
+    let mut first = update("a", 0, "x y");
+    first.settings = Some("old".into());
+    store.update(first).await.unwrap();
+    let mut second = update("a", 1, "z");
+    (second.archive, second.settings) = (Some("a~1".into()), Some("new".into()));
+    store.update(second).await.unwrap();
+    let archive = store.conversation("a~1").await.unwrap().unwrap();
+    assert_eq!((&*archive.settings, archive.head), ("old", mark("x y")));
+
+    assert_eq!(store.forget("a").await, Ok(true));
+    assert!(names(&store).await.is_empty() && !has(&store, "x").await);
+    assert_eq!(store.forget("a").await, Ok(false));
+}
+
+async fn forgetting_spares_a_shared_start(store: Shared) {
+    let all = [("a", "x y z"), ("b", "x y v w"), ("c", "x y v u"), ("d", "x")];
+    for order in [[0, 1, 2, 3], [3, 2, 1, 0], [1, 3, 0, 2], [2, 0, 3, 1]] {
+        for (name, words) in all {
+            let mut update = update(name, 0, words);
+            update.fold = Some(StoredFold::new(name, tip(words), Format::Chat, ""));
+            update.head.fold = Some(name.into());
+            store.update(update).await.unwrap();
+        }
+        for (done, next) in order.into_iter().enumerate() {
+            assert_eq!(store.forget(all[next].0).await, Ok(true));
+            assert_eq!(store.fold(all[next].0).await, Ok(None));
+            assert!(next == 3 || !has(&store, all[next].1).await);
+            for (name, words) in order[done + 1..].iter().map(|left| all[*left]) {
+                assert!(has(&store, words).await && store.fold(name).await.unwrap().is_some());
+            }
+        }
+        assert!(!has(&store, "x").await);
+    }
+}
+
+async fn the_first_fold_of_a_handle_wins(store: Shared) {
+    let first = proxied("f", None, "x y");
+    assert_eq!(store.add_fold(first.clone(), chain("x y")).await, Ok(first.clone()));
+    assert_eq!(store.add_fold(proxied("f", None, "z"), chain("z")).await, Ok(first));
+    assert!(has(&store, "x y").await && !has(&store, "z").await);
+
+    let orphan = store.add_fold(proxied("g", None, "v w"), chain("v w").split_off(1)).await;
+    assert_eq!((orphan, store.fold("g").await), (Err(StoreError::Conflict), Ok(None)));
+    store.add_fold(proxied("textless", None, "v w"), Vec::new()).await.unwrap();
+    assert_eq!(store.forget("f").await, Ok(true));
+    assert_eq!(names(&store).await, ["textless"]);
+}
+
+async fn folds_are_found_by_tip_then_generation(store: Shared) {
+    add(&store, "early", None, "x").await;
+    for generation in [0, 2, 1] {
+        let mut fold = proxied(&format!("late{generation}"), Some("early"), "x y");
+        fold.generation = generation;
+        store.add_fold(fold, chain("x y").split_off(1)).await.unwrap();
+    }
+    let tips = ["x y z", "x y", "x"].map(|words| tip(words).id);
+    assert_eq!(store.find_fold("lookup", &tips).await, Ok(Some("late2".into())));
+    assert_eq!(store.find_fold("lookup", &[tips[2], tips[1]]).await, Ok(Some("early".into())));
+    assert_eq!(store.find_fold("lookup", &tips[..1]).await, Ok(None));
+    assert_eq!(store.find_fold("another", &tips).await, Ok(None));
+}
+
+async fn forgetting_a_fold_spares_its_siblings(store: Shared) {
+    add(&store, "root", None, "x y").await;
+    add(&store, "left", Some("root"), "x y l").await;
+    add(&store, "leftmost", Some("left"), "x y l m").await;
+    add(&store, "right", Some("root"), "x y r").await;
+    store.update(update("named", 0, "x")).await.unwrap();
+    assert_eq!(names(&store).await, ["leftmost", "named", "right"]);
+
+    assert_eq!(store.forget("leftmost").await, Ok(true));
+    assert_eq!(names(&store).await, ["named", "right"]);
+    assert_eq!(store.find_fold("lookup", &[tip("x y l").id]).await, Ok(None));
+    assert!(has(&store, "x y r").await && !has(&store, "x y l").await);
+    assert_eq!(store.forget("root").await, Ok(true));
+    assert_eq!(names(&store).await, ["named"]);
+    assert!(has(&store, "x").await && !has(&store, "x y").await);
+}
+
+async fn pruning_spares_what_recent_entries_need(store: Shared) {
+    store.update(update("old", 0, "x y")).await.unwrap();
+    store.update(update("revived", 0, "x z")).await.unwrap();
+    add(&store, "root", None, "p").await;
+    add(&store, "stale", Some("root"), "p q").await;
+    let cutoff = moment().await;
+    add(&store, "fresh", Some("root"), "p r").await;
+    moment().await;
+    store.update(update("revived", 1, "x z w")).await.unwrap();
+
+    assert_eq!(store.prune(SystemTime::UNIX_EPOCH).await, Ok(0));
+    assert_eq!(store.prune(cutoff).await, Ok(2));
+    let listed = store.list().await.unwrap();
+    assert_eq!(listed.iter().map(|l| &*l.name).collect::<Vec<_>>(), ["revived", "fresh"]);
+    assert!(listed[1].updated > cutoff && store.fold("root").await.unwrap().is_some());
+    assert!(has(&store, "x z w").await && has(&store, "p r").await);
+    assert!(!has(&store, "x y").await && !has(&store, "p q").await);
+}
+
+async fn facts_expire(store: Shared) {
+    assert_eq!(store.fact("k").await, Ok(None));
+    store.set_fact("k", "1", Duration::MAX).await.unwrap();
+    assert_eq!(store.claim("k", "2", Duration::MAX).await, Ok(false));
+    assert_eq!(store.fact("k").await, Ok(Some("1".into())));
+    store.set_fact("k", "3", Duration::from_millis(1)).await.unwrap();
+    moment().await;
+    assert_eq!(store.fact("k").await, Ok(None));
+    assert_eq!(store.claim("k", "4", Duration::MAX).await, Ok(true));
+    assert_eq!(store.fact("k").await, Ok(Some("4".into())));
+}
+
+async fn one_of_many_racers_wins(store: Shared) {
+    let race = async |word: String| {
+        let fold = proxied("f", None, &word);
+        [
+            store.claim("k", &word, Duration::MAX).await.unwrap(),
+            store.update(update("a", 0, &word)).await.is_ok(),
+            store.add_fold(fold.clone(), chain(&word)).await.unwrap() == fold,
+        ]
+    };
+    let wins = futures_util::future::join_all((0..8).map(|n| race(n.to_string()))).await;
+    assert_eq!([0, 1, 2].map(|kind| wins.iter().filter(|won| won[kind]).count()), [1; 3]);
+}
+
+async fn names_are_text(store: Shared) {
+    let all = ["%", "_", "a", "A", "'; DELETE FROM marks; --", "$1", "1", "1.0", "会话"];
+    for name in all {
+        store.update(update(name, 0, "x")).await.unwrap();
+    }
+    for (done, name) in all.into_iter().enumerate() {
+        assert_eq!(names(&store).await.len(), all.len() - done);
+        assert_eq!(store.forget(name).await, Ok(true));
+    }
+}

@@ -1,0 +1,155 @@
+//! The SQLite store's file: who can read it, who may share it, and when it is left alone.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use ctxfold::{
+    CompactOptions, Compactor, Context, Format, Message, SqliteStore, Store, StoreError,
+};
+
+use crate::child;
+
+pub(crate) async fn open(folder: &Path, name: &str) -> Context {
+    let store = SqliteStore::open(folder.join("store.db")).unwrap();
+    Context::open(Arc::new(store), name, Format::Chat).await.unwrap()
+}
+
+async fn say(context: &mut Context, text: &str) {
+    let turn = [Message::user(Format::Chat, text), Message::assistant(Format::Chat, "Noted.")];
+    context.extend(turn).await.unwrap();
+}
+
+fn is_on_disk(folder: &Path, text: &str) -> bool {
+    // A copy made by another process, since closing the file here would drop SQLite's locks.
+    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let bytes = std::process::Command::new("cat").args(files).output().unwrap().stdout;
+    String::from_utf8_lossy(&bytes).contains(text)
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn only_the_owner_can_read_it() {
+    use std::os::unix::fs::PermissionsExt;
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    let root = tempfile::tempdir().unwrap();
+    let (made, touched) = (root.path().join("new/folder"), root.path().join("store.db"));
+    fs::write(&touched, "").unwrap();
+    fs::set_permissions(&touched, PermissionsExt::from_mode(0o644)).unwrap();
+    for folder in [&made, root.path()] {
+        let mut context = open(folder, "a").await;
+        say(&mut context, "private").await;
+        for file in ["store.db", "store.db-wal", "store.db-shm"] {
+            assert_eq!(mode(&folder.join(file)), 0o600, "{file}");
+        }
+    }
+    assert_eq!([mode(&made), mode(made.parent().unwrap())], [0o700; 2]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn forgotten_text_leaves_the_disk() {
+    for prunes in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let (mut gone, mut kept) =
+            (open(folder.path(), "xyzzy").await, open(folder.path(), "kept").await);
+        gone.set_system("xyzzy system").await.unwrap();
+        gone.pin("xyzzy pin").await.unwrap();
+        for n in 0..60 {
+            say(&mut gone, &format!("xyzzy {n} ").repeat(n * n % 900 + 1)).await;
+            say(&mut kept, &format!("plugh {n}")).await;
+        }
+        let result = gone.compact(&Compactor::default(), &CompactOptions::default()).await;
+        assert!(result.unwrap().fold.is_some());
+        gone.clear().await.unwrap();
+        tokio::time::sleep(Duration::from_millis(5)).await;
+        let cutoff = SystemTime::now();
+        say(&mut kept, "still here").await;
+        assert!(is_on_disk(folder.path(), "xyzzy"));
+
+        let store = SqliteStore::open(folder.path().join("store.db")).unwrap();
+        match prunes {
+            true => assert_eq!(store.prune(cutoff).await, Ok(2)),
+            false => assert_eq!(store.forget("xyzzy").await, Ok(true)),
+        }
+        assert!(!is_on_disk(folder.path(), "xyzzy") && is_on_disk(folder.path(), "plugh 59"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "a child of processes_share_a_store_from_its_first_open"]
+async fn sharer() {
+    let Some(folder) = child::folder() else { return };
+    std::io::stdin().read_line(&mut String::new()).unwrap();
+    let own = std::process::id().to_string();
+    let mut context = open(&folder, &own).await;
+    for n in 0..5 {
+        say(&mut context, &format!("the same start {n}")).await;
+        let message = Message::user(Format::Chat, &format!("{own} {n}"));
+        while let Err(error) = open(&folder, "shared").await.append(message.clone()).await {
+            assert_eq!(error, StoreError::Conflict.into());
+        }
+    }
+}
+
+#[tokio::test]
+async fn processes_share_a_store_from_its_first_open() {
+    for _ in 0..8 {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("new");
+        let start = |_| {
+            let mut command = child::command(&[], "sqlite_file::sharer", &folder);
+            command.stdin(std::process::Stdio::piped()).spawn().unwrap()
+        };
+        let mut children = [(); 6].map(start);
+        children.iter_mut().for_each(|child| drop(child.stdin.take()));
+        for mut child in children {
+            assert!(child.wait().unwrap().success());
+            assert_eq!(open(&folder, &child.id().to_string()).await.len(), 10);
+        }
+        assert_eq!(open(&folder, "shared").await.len(), 30);
+    }
+}
+
+/// The error of opening and reading a file of these bytes, which must stay as they are.
+async fn refusal(bytes: &[u8]) -> StoreError {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("store.db");
+    fs::write(&path, bytes).unwrap();
+    let error = async { SqliteStore::open(&path)?.list().await }.await.unwrap_err();
+    assert!(fs::read(&path).unwrap() == bytes, "the file changed: {error}");
+    assert!(error.to_string().contains("store.db"), "{error}");
+    error
+}
+
+async fn store_bytes() -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    say(&mut open(folder.path(), "a").await, "hello").await;
+    fs::read(folder.path().join("store.db")).unwrap()
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused_untouched() {
+    let mut bytes = store_bytes().await;
+    // SQLite's header has `user_version` in bytes 60 to 63.
+    bytes[63] = 2;
+    assert!(matches!(refusal(&bytes).await, StoreError::Newer { found: 2, known: 1, .. }));
+}
+
+#[tokio::test]
+async fn a_damaged_or_foreign_file_is_refused_untouched() {
+    let whole = store_bytes().await;
+    let (mut foreign, mut overwritten) = (whole.clone(), whole.clone());
+    // And `application_id` in bytes 68 to 71.
+    foreign[68..72].fill(0);
+    overwritten[8192..].fill(0x5a);
+    let text = "my notes\n".repeat(900);
+    let cut = [&whole[..50], &whole[..whole.len() / 2]];
+    for bytes in [&foreign, &overwritten, text.as_bytes(), b"{}", b"\n"].into_iter().chain(cut) {
+        let error = refusal(bytes).await;
+        assert!(matches!(error, StoreError::Damaged(_)), "{error:?}");
+    }
+    let folder = tempfile::tempdir().unwrap();
+    assert!(SqliteStore::open(folder.path()).unwrap_err().to_string().contains("directory"));
+}
