@@ -65,6 +65,10 @@ pub(crate) fn read_definitions(json: &str) -> (usize, Option<String>) {
     (estimate_tokens(&tools.compact()), find_recall(tools, 2))
 }
 
+pub(crate) fn is_recall(name: &str) -> bool {
+    name == "recall" || (name.contains("ctxfold") && name.ends_with("recall"))
+}
+
 /// MCP clients prefix a tool's name with its server's, and some group tools in namespaces.
 fn find_recall(tools: Node, depth: usize) -> Option<String> {
     memchr::memmem::find(tools.raw().as_bytes(), b"recall")?;
@@ -73,8 +77,7 @@ fn find_recall(tools: Node, depth: usize) -> Option<String> {
             return find_recall(group, depth.checked_sub(1)?);
         }
         let name = tool.object("function").unwrap_or(tool).string("name")?;
-        let is_ours = name == "recall" || (name.contains("ctxfold") && name.ends_with("recall"));
         let is_plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b));
-        (is_ours && is_plain).then(|| name.into_owned())
+        (is_recall(&name) && is_plain).then(|| name.into_owned())
     })
 }

@@ -39,7 +39,7 @@ fn content(part: &Part) -> String {
 /// What a search reads of a message: its text, with the strings of its calls unescaped.
 fn searchable(message: &Message) -> String {
     let piece = |part: &Part| match part {
-        Part::Call(call) if call.name.ends_with("recall") => String::new(),
+        Part::Call(call) if crate::tool::is_recall(&call.name) => String::new(),
         Part::Call(call) => {
             let arguments = call.arguments_text();
             let plain = crate::json::Node::parse(&arguments).ok().map(|json| {

@@ -15,7 +15,32 @@ pub struct Query {
     pub(super) terms: Vec<Regex>,
 }
 
+/// How a text has the whole query, from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phrase {
+    Absent,
+    /// As `order_12` is in `order_123`.
+    InsideWord,
+    Whole,
+}
+
 impl Query {
+    pub(super) fn phrase_in(&self, text: &str) -> Phrase {
+        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let mut best = Phrase::Absent;
+        for found in self.phrase.find_iter(text) {
+            let runs_in =
+                found.as_str().starts_with(is_word) && text[..found.start()].ends_with(is_word);
+            let runs_on =
+                found.as_str().ends_with(is_word) && text[found.end()..].starts_with(is_word);
+            if !runs_in && !runs_on {
+                return Phrase::Whole;
+            }
+            best = Phrase::InsideWord;
+        }
+        best
+    }
+
     /// `None` if the text is blank.
     pub fn new(text: &str) -> Option<Self> {
         let words: Vec<&str> = head(text.trim(), MAX_BYTES).split_whitespace().collect();

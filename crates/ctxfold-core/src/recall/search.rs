@@ -1,5 +1,6 @@
 //! Ranking messages by BM25. Those with the whole query in them come first.
 
+use super::query::Phrase;
 use super::{Query, searchable};
 use crate::Message;
 
@@ -22,7 +23,7 @@ pub struct Search<'a> {
 struct Match {
     number: usize,
     bytes: usize,
-    has_phrase: bool,
+    phrase: Phrase,
     counts: Vec<u8>,
 }
 
@@ -38,9 +39,9 @@ impl<'a> Search<'a> {
         (self.messages, self.bytes) = (self.messages + 1, self.bytes + text.len());
         let count = |term: &regex::Regex| term.find_iter(&text).take(MAX_COUNT).count() as u8;
         let counts: Vec<u8> = self.query.terms.iter().map(count).collect();
-        let has_phrase = self.query.phrase.is_match(&text);
-        if has_phrase || counts.iter().any(|count| *count > 0) {
-            self.matches.push(Match { number, bytes: text.len(), has_phrase, counts });
+        let phrase = self.query.phrase_in(&text);
+        if phrase != Phrase::Absent || counts.iter().any(|count| *count > 0) {
+            self.matches.push(Match { number, bytes: text.len(), phrase, counts });
         }
     }
 
@@ -64,11 +65,8 @@ impl<'a> Search<'a> {
                 })
                 .sum()
         };
-        let mut ranked: Vec<(bool, f64, usize)> = self
-            .matches
-            .iter()
-            .map(|found| (found.has_phrase, score(found), found.number))
-            .collect();
+        let mut ranked: Vec<(Phrase, f64, usize)> =
+            self.matches.iter().map(|found| (found.phrase, score(found), found.number)).collect();
         ranked.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)).then(b.2.cmp(&a.2)));
         ranked.into_iter().map(|(.., number)| number).collect()
     }

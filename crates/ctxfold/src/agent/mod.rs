@@ -7,7 +7,7 @@ mod tool;
 use std::fmt;
 use std::sync::Arc;
 
-use ctxfold_core::{Message, ToolCall, ToolResult, Usage};
+use ctxfold_core::{Message, Role, Stop, ToolCall, ToolResult, Usage};
 use serde_json::{Value, json};
 
 pub use event::{Event, Turn};
@@ -142,10 +142,16 @@ impl Agent {
     }
 
     /// Goes on with the context as it is: after an error or a cancelled turn, or after a message
-    /// of your own was appended.
+    /// of your own was appended. If the model has already answered, that is the turn, with 0 steps.
     pub async fn resume(&mut self) -> Result<Turn, Error> {
         self.prepare().await?;
         self.usage = Usage::default();
+        if self.context.is_empty() {
+            return Err(Error::NotFound("the conversation has no message to answer".into()));
+        }
+        if let Some(answer) = self.last_answer().await? {
+            return Ok(Turn { text: answer, stop: Stop::Finished, steps: 0, usage: self.usage });
+        }
         let limit = self.compactor.control().max_steps_per_turn;
         for steps in 1..=limit {
             let reply = self.step().await?;
@@ -177,6 +183,12 @@ impl Agent {
         self.compact(Reason::Requested, focus).await
     }
 
+    /// The model's text, if it spoke last. Providers refuse a second reply straight after it.
+    async fn last_answer(&self) -> Result<Option<String>, Error> {
+        let last = self.context.recall().message(self.context.len()).await?;
+        Ok((last.role() == Role::Assistant).then(|| last.text()))
+    }
+
     /// Brings the context in line with the agent, and finishes what a cancelled turn left.
     async fn prepare(&mut self) -> Result<(), Error> {
         let (own, wanted) = (self.context.format(), self.model.format());
@@ -203,7 +215,8 @@ impl Agent {
         let (len, results) = &self.unsaved;
         let mut results = results.iter().filter(|_| *len == self.context.len());
         let result = |call: ToolCall| {
-            results.next().cloned().unwrap_or_else(|| ToolResult::interrupted(call.id))
+            let own = results.next().filter(|result| result.call_id == call.id);
+            own.cloned().unwrap_or_else(|| ToolResult::interrupted(call.id))
         };
         let results: Vec<ToolResult> = waiting.into_iter().map(result).collect();
         if !results.is_empty() {

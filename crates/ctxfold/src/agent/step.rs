@@ -11,6 +11,8 @@ use crate::{CompactOptions, CompactionResult, Error, ModelError, Prompt, Reason}
 const MAX_OVERFLOWS: usize = 5;
 /// What is kept free for a reply when no cap is set.
 const DEFAULT_OUTPUT_TOKENS: usize = 8192;
+/// Half of the smallest window in common use. A count below it is a server's miscount, not its cut.
+const MIN_CUT_TOKENS: usize = 1000;
 const FIRST_PAUSE: Duration = Duration::from_millis(300);
 
 impl Agent {
@@ -139,7 +141,9 @@ impl Agent {
         let reported = reply.usage.map(|usage| usage.input);
         let messages = if is_blank(&reply) { Vec::new() } else { reply.messages.clone() };
         let measurement = self.context.record(reported, messages).await?;
-        if let (Measurement::Truncated, Some(read)) = (measurement, reported) {
+        if let (Measurement::Truncated, Some(read)) = (measurement, reported)
+            && read >= MIN_CUT_TOKENS
+        {
             self.lower_window(read);
         }
         Ok(reply)

@@ -21,8 +21,14 @@ impl Context {
         options: &CompactOptions,
     ) -> Result<CompactionResult, Error> {
         let _ = self.settle().await;
-        self.catch_up(compactor.has_summariser()).await?;
+        self.catch_up().await?;
         let (mut state, update) = self.begin().await;
+        if compactor.has_summariser() {
+            // Only this copy holds what no summary covers yet, so steps stay cheap while summaries fail.
+            let covered = self.fold().and_then(Fold::summary).map_or(0, |summary| summary.through);
+            let backlog = state.chain(&self.store).read(covered..state.history.released()).await?;
+            state.history.restore(backlog);
+        }
         let parts: [&[u8]; 3] =
             [self.name.as_bytes(), &self.version.to_le_bytes(), state.tip.id.as_bytes()];
         let handle = ctxfold_core::handle(&self.store.secret().await?, &parts);
@@ -38,13 +44,7 @@ impl Context {
             }
             let mut stored = StoredFold::new(handle, state.tip, self.format(), fold.to_stored());
             stored.parent = self.fold().and_then(Fold::handle).map(Into::into);
-            // What a failed summary left uncovered is held for the next attempt.
-            let covered = fold.summary().map_or(0, |summary| summary.through);
-            state.history.release(if compactor.has_summariser() {
-                covered.min(fold.folded())
-            } else {
-                fold.folded()
-            });
+            state.history.release(fold.folded());
             state.recount();
             self.commit(Update { fold: Some(stored), ..update }, state).await?;
         }
@@ -82,18 +82,12 @@ impl Context {
         &self.state.counts.meter
     }
 
-    /// Reads back what a fold needs and a reopened context does not hold.
-    async fn catch_up(&mut self, summarises: bool) -> Result<(), Error> {
+    /// Rebuilds the ledger's index, which a reopened context does not hold.
+    async fn catch_up(&mut self) -> Result<(), Error> {
         let chain = self.state.chain(&self.store);
         let history = &mut self.state.history;
         chain.visit(history.unindexed(), |message| history.index_released(&message)).await?;
         history.update_index();
-        if summarises {
-            let covered =
-                history.fold().and_then(Fold::summary).map_or(0, |summary| summary.through);
-            let backlog = chain.read(covered..history.released()).await?;
-            history.restore(backlog);
-        }
         Ok(())
     }
 }

@@ -11,8 +11,7 @@ use crate::store::Update;
 
 impl Context {
     /// Replaces the conversation with that of a `context.jsonl`: its system prompt, messages,
-    /// checkpoints and token count. Any other transcript in the context's format works too. Old
-    /// messages stay in the store, as after [`Context::clear`].
+    /// checkpoints and token count. Old messages stay in the store, as after [`Context::clear`].
     pub async fn import_kimi(&mut self, transcript: &Transcript) -> Result<(), Error> {
         let (state, update) = self.begin().await;
         let settings = Settings { fixed: Vec::new(), ..Settings::clone(&state.settings) };
