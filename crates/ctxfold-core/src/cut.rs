@@ -33,6 +33,11 @@ pub(crate) fn legal(messages: &[Message]) -> Vec<usize> {
     cuts
 }
 
+/// How many turns `messages` have, as `max_preserved_messages` counts them.
+pub fn count_turns(messages: &[Message]) -> usize {
+    legal(messages).len()
+}
+
 /// The cut that keeps the last `count` turns of the user or the assistant, or as many as there are.
 pub(crate) fn keeping(messages: &[Message], count: usize) -> usize {
     let cuts = legal(messages);

@@ -42,6 +42,7 @@ mod view;
 
 pub use breakdown::Breakdown;
 pub use budget::{Budget, Threshold, window_after_overflow};
+pub use cut::count_turns;
 pub use error::Error;
 pub use estimate::estimate_tokens;
 pub use fold::{Fold, Summary};

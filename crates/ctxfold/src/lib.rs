@@ -58,6 +58,7 @@ pub use strategy::{
 /// What ctxfold's other crates share with this one. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use ctxfold_core::count_turns;
     pub use ctxfold_core::recall::readable;
 
     pub use crate::receipt::grouped;

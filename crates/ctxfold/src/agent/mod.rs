@@ -38,6 +38,7 @@ pub struct Agent {
     context: Context,
     compactor: Compactor,
     summarises: bool,
+    recalls: bool,
     system: Option<String>,
     tools: Vec<(ToolSpec, Box<dyn Tool>)>,
     window: Option<usize>,
@@ -56,6 +57,7 @@ impl Agent {
             context,
             compactor: Compactor::default(),
             summarises: true,
+            recalls: true,
             system: None,
             tools: Vec::new(),
             window: None,
@@ -91,6 +93,12 @@ impl Agent {
     #[must_use]
     pub fn without_summaries(self) -> Self {
         Self { summarises: false, ..self }
+    }
+
+    /// Does not offer the built-in `recall`, for a server that refuses requests with tools.
+    #[must_use]
+    pub fn without_recall(self) -> Self {
+        Self { recalls: false, ..self }
     }
 
     /// The model's window. Unset, the model is asked; failing that, its first overflow tells.
@@ -248,7 +256,9 @@ impl Agent {
     fn specs(&self) -> Vec<ToolSpec> {
         let mut specs: Vec<ToolSpec> = self.tools.iter().map(|(spec, _)| spec.clone()).collect();
         specs.extend(
-            Some(Recall::tool()).filter(|recall| specs.iter().all(|spec| spec.name != recall.name)),
+            self.recalls
+                .then(Recall::tool)
+                .filter(|recall| specs.iter().all(|spec| spec.name != recall.name)),
         );
         specs
     }
@@ -264,7 +274,7 @@ impl Agent {
         }
         match self.tools.iter().find(|(spec, _)| spec.name == call.name) {
             Some((_, tool)) => tool.call(arguments).await,
-            None if call.name == Recall::tool().name => {
+            None if self.recalls && call.name == Recall::tool().name => {
                 let tokens = self
                     .window
                     .map_or(RECALL_TOKENS, |window| (window / RECALL_SHARE).min(RECALL_TOKENS));
