@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use ctxfold::internal::grouped;
-use ctxfold::{Budget, CompactOptions, Compactor, Config, Receipt, Transcript};
+use ctxfold::internal::{count_turns, grouped};
+use ctxfold::{Budget, CompactOptions, Compactor, Config, History, Receipt, Transcript};
 
 use crate::failure::Failure;
 use crate::input::read_transcript;
@@ -73,6 +73,9 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     };
     output.write(&text)?;
     tell(account);
+    if let Some(note) = args.keep.and_then(|keep| fewer_kept(transcript.history(), keep)) {
+        tell(note);
+    }
     if let Some(cap) = transcript.lowered_cap(&budget).filter(|_| args.to.is_none()) {
         tell(format_args!(
             "The request's output cap was lowered to {} to fit the window.",
@@ -102,6 +105,18 @@ async fn compact(
     let options = CompactOptions::new(budget).focus(args.focus.clone().unwrap_or_default());
     let options = options.on_progress(summary_progress());
     Ok(compactor.compact(transcript.history_mut(), &options).await?.receipt)
+}
+
+fn fewer_kept(history: &History, keep: usize) -> Option<String> {
+    let folded = history.fold()?.folded();
+    let messages: Vec<_> =
+        (1..=history.len()).filter_map(|n| history.message(n).cloned()).collect();
+    let kept = count_turns(&messages[folded..]);
+    (kept < keep.min(count_turns(&messages))).then(|| {
+        format!(
+            "Note: --keep {keep} could not be honoured. User or assistant messages kept: {kept}."
+        )
+    })
 }
 
 fn not_due(config: &Config, transcript: &Transcript, budget: &Budget) -> String {

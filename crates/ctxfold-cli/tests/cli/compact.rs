@@ -33,6 +33,16 @@ fn keep_counts_user_and_assistant_messages() {
     let messages = chat_messages();
     let run = piped("compact", &["--keep", "3"], to_lines(&messages)).success();
     assert_eq!(from_lines(&run.out())[2..], messages[messages.len() - 4..]);
+    assert!(!run.err().contains("honoured"));
+}
+
+#[test]
+fn keeping_fewer_than_asked_is_noted() {
+    let run = piped("compact", &["--keep", "9", "--window", "2k"], to_lines(&chat_messages()));
+    let run = run.success();
+    let is_turn = |message: &&serde_json::Value| message["role"] != "tool";
+    let kept = from_lines(&run.out())[2..].iter().filter(is_turn).count();
+    run.says("--keep 9 could not be honoured").says(&format!("messages kept: {kept}."));
 }
 
 #[test]
