@@ -1,10 +1,12 @@
 //! The `ctxfold` command.
 
+mod chat;
 mod commands;
 mod failure;
 mod input;
 mod output;
 mod settings;
+mod source;
 mod store_flag;
 mod terminal;
 
@@ -12,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{compact, inspect, store};
+use crate::commands::{compact, inspect, mcp, recall, store};
 
 /// Keeps an LLM conversation inside the model's window.
 #[derive(Parser)]
@@ -28,6 +30,12 @@ enum Command {
     Compact(compact::Args),
     /// Show what fills the window
     Inspect(inspect::Args),
+    /// Search a conversation, or print one of its messages
+    Recall(recall::Args),
+    /// Talk to a model in a conversation that is saved and never overflows
+    Chat(commands::chat::Args),
+    /// Serve the recall tool over MCP on standard input and output
+    Mcp(mcp::Args),
     /// List and delete saved conversations
     Store(store::Args),
 }
@@ -39,6 +47,9 @@ async fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Compact(args) => compact::run(args).await,
         Command::Inspect(args) => inspect::run(args).await,
+        Command::Recall(args) => recall::run(args).await,
+        Command::Chat(args) => commands::chat::run(args).await,
+        Command::Mcp(args) => mcp::run(args).await,
         Command::Store(args) => store::run(args).await,
     };
     match outcome {

@@ -26,6 +26,14 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
+/// [`print()`] byte for byte, unless standard output is a terminal.
+pub(crate) fn print_exact(text: &str) -> Result<(), Failure> {
+    if !io::stdout().is_terminal() {
+        return print(text);
+    }
+    print(&(printable(text) + if text.ends_with('\n') { "" } else { "\n" }))
+}
+
 /// `text` with control characters made visible, so that no escape code acts on the terminal.
 pub(crate) fn printable(text: &str) -> String {
     let visible = |c: char| match c {

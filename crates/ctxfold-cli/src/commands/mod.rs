@@ -1,5 +1,8 @@
 //! One file for each command.
 
+pub(crate) mod chat;
 pub(crate) mod compact;
 pub(crate) mod inspect;
+pub(crate) mod mcp;
+pub(crate) mod recall;
 pub(crate) mod store;

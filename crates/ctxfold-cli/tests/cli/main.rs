@@ -1,11 +1,16 @@
 //! The `ctxfold` binary, run as its users run it.
 
+mod chat;
 mod compact;
 mod corpus;
 mod formats;
 mod inspect;
+mod mcp;
 mod output;
+mod recall;
 mod saved_files;
 mod settings;
+mod store;
 mod support;
 mod unreadable;
+mod workplace;

@@ -1,0 +1,122 @@
+//! `ctxfold mcp`.
+
+use std::path::{Path, PathBuf};
+
+use ctxfold::{Recall, RecallRequest};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::{Value, json};
+
+use crate::failure::Failure;
+use crate::source::Source;
+use crate::store_flag::StoreFlag;
+use crate::terminal::tell;
+
+const HANDLE: &str = "The handle in the first lines of the compacted context";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// What a call with no handle searches: a transcript, a conversation's name or a fold's handle
+    source: Option<PathBuf>,
+
+    #[command(flatten)]
+    store: StoreFlag,
+}
+
+pub(crate) async fn run(args: Args) -> Result<(), Failure> {
+    args.store.path()?;
+    if let Some(source) = &args.source {
+        let is_stream = source.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+        if is_stream || source == Path::new("-") {
+            return Err(Failure::Usage(
+                "SOURCE is read at every call, so it cannot be standard input or a pipe".into(),
+            ));
+        }
+        if let Err(failure) = Source::find(source, &args.store).await {
+            tell(format_args!("warning: {failure}"));
+        }
+    }
+    let failed = |why: &dyn std::fmt::Display| Failure::Failed(format!("MCP failed: {why}"));
+    match Server(args).serve(rmcp::transport::stdio()).await {
+        Ok(service) => service.waiting().await.map(drop).map_err(|why| failed(&why)),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(why) => Err(failed(&why)),
+    }
+}
+
+/// It opens the store and the source at every call, since both may appear or grow while it runs.
+struct Server(Args);
+
+impl Server {
+    fn tool(&self) -> Tool {
+        let spec = Recall::tool();
+        let mut schema = spec.parameters;
+        schema["properties"]["handle"] = json!({"type": "string", "description": HANDLE});
+        if self.0.source.is_none() {
+            schema["required"] = json!(["handle"]);
+        }
+        Tool::new(spec.name, spec.description, schema.as_object().cloned().unwrap_or_default())
+            .annotate(ToolAnnotations::new().read_only(true).open_world(false))
+    }
+
+    async fn answer(&self, mut arguments: JsonObject) -> Result<String, Failure> {
+        let recall = match arguments.remove("handle").unwrap_or_default() {
+            Value::String(handle) if !handle.trim().is_empty() => self.of_handle(&handle).await?,
+            Value::String(_) | Value::Null => self.of_source().await?,
+            _ => return Err(Failure::Failed("`handle` must be a string".into())),
+        };
+        let request: RecallRequest = serde_json::from_value(arguments.into())
+            .map_err(|why| Failure::Failed(format!("the arguments are wrong: {why}")))?;
+        Ok(recall.answer(&request).await?)
+    }
+
+    /// The model chose `handle`, so it is never taken for a path or a conversation's name.
+    async fn of_handle(&self, handle: &str) -> Result<Recall, Failure> {
+        let Some(store) = self.0.store.open_existing().await? else {
+            return Err(Failure::at(&self.0.store.path()?, "there is no store yet, so no fold"));
+        };
+        Ok(Recall::of_handle(store, handle).await?)
+    }
+
+    async fn of_source(&self) -> Result<Recall, Failure> {
+        let missing = || Failure::Failed(format!("`handle` is missing. {HANDLE} is needed."));
+        let source = self.0.source.as_ref().ok_or_else(missing)?;
+        Source::find(source, &self.0.store).await?.recall().await
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("ctxfold", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(vec![self.tool()]))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if request.name != Recall::tool().name {
+            let unknown = format!("there is no tool named {:?}", request.name);
+            return Err(ErrorData::invalid_params(unknown, None));
+        }
+        let result = match self.answer(request.arguments.unwrap_or_default()).await {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(failure) => CallToolResult::error(vec![ContentBlock::text(failure.to_string())]),
+        };
+        Ok(result.into())
+    }
+}
