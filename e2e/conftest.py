@@ -31,6 +31,14 @@ def llama(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Llama]:
         yield server
 
 
+@pytest.fixture
+def small_llama(tmp_path: Path) -> Iterator[Llama]:
+    """A server with a window of 1,024 tokens, which takes half as long to fill."""
+    program, model = provided_path("CTXFOLD_E2E_SERVER"), provided_path("CTXFOLD_E2E_MODEL")
+    with serve(program, model, tmp_path / "server.log", window=1024) as server:
+        yield server
+
+
 @pytest.fixture(autouse=True)
 def isolated_environment(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
     """Keep the developer's settings, keys, store and proxy away from the binary."""

@@ -43,8 +43,8 @@ class Llama:
 
 
 @contextmanager
-def serve(program: Path, model: Path, log: Path) -> Iterator[Llama]:
-    llama = Llama(_free_port())
+def serve(program: Path, model: Path, log: Path, window: int = Llama.window) -> Iterator[Llama]:
+    llama = Llama(_free_port(), window=window)
     command = [str(program), "--model", str(model), "--alias", llama.model]
     command += ["--host", HOST, "--port", str(llama.port)]
     command += ["--ctx-size", str(llama.window), "--parallel", "1"]

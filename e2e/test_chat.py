@@ -10,14 +10,16 @@ TURNS = 14
 
 
 def log_of(week: int) -> str:
-    """About 450 tokens on one line."""
+    """About 230 tokens on one line."""
     return " ".join(
         f"In week {week}, bed {bed} gave {(week * 37 + bed * 11) % 90 + 10} kilos of beans."
-        for bed in range(1, 27)
+        for bed in range(1, 14)
     )
 
 
-def test_a_chat_passes_its_window_three_times_over(ctxfold: Path, llama: Llama) -> None:
+def test_a_chat_passes_its_window_three_times_over(ctxfold: Path, small_llama: Llama) -> None:
+    llama = small_llama
+
     def run(*args: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
             [ctxfold, *args], input=stdin, capture_output=True, text=True, timeout=900
