@@ -5,7 +5,9 @@ mod commands;
 mod failure;
 mod input;
 mod output;
+mod proxy_flags;
 mod settings;
+mod signals;
 mod source;
 mod store_flag;
 mod terminal;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{compact, inspect, mcp, recall, store};
+use crate::commands::{compact, inspect, mcp, recall, run, serve, store};
 
 /// Keeps an LLM conversation inside the model's window.
 #[derive(Parser)]
@@ -30,6 +32,10 @@ enum Command {
     Compact(compact::Args),
     /// Show what fills the window
     Inspect(inspect::Args),
+    /// Run the proxy: any agent gets endless context by changing its base URL
+    Serve(serve::Args),
+    /// Run a command with its base URLs pointed at a proxy that ends with it
+    Run(run::Args),
     /// Search a conversation, or print one of its messages
     Recall(recall::Args),
     /// Talk to a model in a conversation that is saved and never overflows
@@ -47,6 +53,11 @@ async fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Compact(args) => compact::run(args).await,
         Command::Inspect(args) => inspect::run(args).await,
+        Command::Serve(args) => serve::run(args).await,
+        Command::Run(args) => match run::run(args).await {
+            Ok(code) => return code,
+            Err(failure) => Err(failure),
+        },
         Command::Recall(args) => recall::run(args).await,
         Command::Chat(args) => commands::chat::run(args).await,
         Command::Mcp(args) => mcp::run(args).await,

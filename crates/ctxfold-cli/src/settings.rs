@@ -46,9 +46,27 @@ impl Settings {
 
     /// The model that the user named, if any.
     pub(crate) fn model(&self, config: &Config) -> Result<Option<HttpModel>, Failure> {
+        self.named_model(config, self.model.clone())
+    }
+
+    /// The proxy's own summary model. `default_model` is not one: it is some agent's model.
+    pub(crate) fn summary_model(&self, config: &Config) -> Result<Option<HttpModel>, Failure> {
+        match self.model.clone().or(config.proxy.summary_model.clone()) {
+            None if self.base_url.is_some() => Err(Failure::Usage(
+                "--base-url is for a separate summary model, which needs --model; the provider is --upstream".into(),
+            )),
+            None => Ok(None),
+            name => self.named_model(config, name),
+        }
+    }
+
+    fn named_model(
+        &self,
+        config: &Config,
+        name: Option<String>,
+    ) -> Result<Option<HttpModel>, Failure> {
         let mut choice = ModelChoice::default();
-        (choice.name, choice.base_url, choice.api) =
-            (self.model.clone(), self.base_url.clone(), self.api);
+        (choice.name, choice.base_url, choice.api) = (name, self.base_url.clone(), self.api);
         choice.api_key = std::env::var("CTXFOLD_API_KEY").ok().filter(|key| !key.is_empty());
         config.model(&choice).map_err(|why| Failure::Usage(why.to_string()))
     }

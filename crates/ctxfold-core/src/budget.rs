@@ -80,9 +80,9 @@ impl Budget {
     /// A lower output cap, if `cap` is above the reserve and would overflow the window beside a
     /// prompt of `tokens`.
     pub fn lowered_cap(&self, cap: usize, tokens: usize) -> Option<usize> {
-        let free =
-            self.window()?.saturating_sub(share(tokens, PROMPT_MARGIN)).max(self.reserve()).max(1);
-        (free < cap).then_some(free)
+        let free = |margin| Some(self.window()?.saturating_sub(share(tokens, margin)));
+        let lowered = free(PROMPT_MARGIN)?.max(self.reserve()).max(1);
+        (free(1.0)? < cap && lowered < cap).then_some(lowered)
     }
 
     /// The model's window.
@@ -129,6 +129,14 @@ impl Budget {
     /// The size of the view of `history`, as the provider counts.
     pub fn count(&self, history: &History) -> usize {
         self.meter.count(history)
+    }
+
+    pub(crate) fn count_estimate(&self, estimate: usize) -> usize {
+        self.meter.count_estimate(estimate)
+    }
+
+    pub(crate) fn estimate_for(&self, tokens: usize) -> usize {
+        self.meter.estimate_for(tokens)
     }
 
     /// The provider's count for a view of this estimate that it has not seen yet.

@@ -28,10 +28,17 @@ impl Envelope {
 
     /// An empty history that counts the body's system prompt and tools.
     pub(crate) fn history(body: &Object, format: Format) -> History {
+        let mut history = Self::history_without_tools(body, format);
+        history.set_tools(Self::tools(body));
+        history
+    }
+
+    pub(crate) fn tools<'a>(body: &Object<'a>) -> &'a str {
+        body.get("tools").or_else(|| body.get("functions")).map_or("", Node::raw)
+    }
+
+    pub(crate) fn history_without_tools(body: &Object, format: Format) -> History {
         let mut history = History::new(format);
-        if let Some(tools) = body.get("tools").or_else(|| body.get("functions")) {
-            history.set_tools(tools.raw());
-        }
         let system = format.wire().system_key().and_then(|key| body.get(key));
         let schemas =
             ["response_format", "text", "output_config"].iter().filter_map(|key| body.get(key));

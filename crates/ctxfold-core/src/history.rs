@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::ledger::Index;
 use crate::message::total_tokens;
+use crate::meter::ViewSize;
 use crate::{
     Error, Fold, Format, Message, Role, ToolCall, estimate_tokens, note, pairing, tool, view,
 };
@@ -18,8 +19,8 @@ pub struct History {
     fixed: Vec<Message>,
     /// A system prompt that the format keeps outside the messages.
     pub(crate) system_tokens: usize,
-    tool_tokens: usize,
-    recall_tool: Option<String>,
+    pub(crate) tool_tokens: usize,
+    pub(crate) recall_tool: Option<String>,
     pinned: Vec<String>,
     /// How many messages came before `messages` and are no longer held.
     released: usize,
@@ -154,12 +155,12 @@ impl History {
         self.system_tokens + self.tool_tokens + total_tokens(view)
     }
 
-    /// The view's estimate, and the part of it that every provider counts.
-    pub(crate) fn view_size(&self) -> (usize, usize) {
-        let view = self.view();
-        let (all, uncertain) =
-            (self.tokens_of(&view), view.iter().map(|m| m.shape.uncertain_tokens));
-        (all, all - uncertain.sum::<usize>() - self.tool_tokens)
+    /// What a [`Meter`](crate::Meter) needs to know of `view`.
+    #[doc(hidden)]
+    pub fn size_of(&self, view: &[Message]) -> ViewSize {
+        let uncertain: usize = view.iter().map(|message| message.shape.uncertain_tokens).sum();
+        let estimate = self.tokens_of(view);
+        ViewSize { estimate, firm: estimate - uncertain - self.tool_tokens }
     }
 
     pub(crate) fn pinned_tokens(&self) -> usize {

@@ -118,9 +118,20 @@ pub(crate) struct Object<'a>(Vec<(Cow<'a, str>, Node<'a>)>);
 impl<'a> Object<'a> {
     pub(crate) fn parse(text: &'a str) -> serde_json::Result<Self> {
         let mut reader = serde_json::Deserializer::from_str(text);
-        let object = reader.deserialize_map(Fields)?;
+        let (object, _) = reader.deserialize_map(Fields { text, list: None })?;
         reader.end()?;
         Ok(object)
+    }
+
+    /// The object, and the items of its list under `key`, read in the same pass.
+    pub(crate) fn parse_with_items(
+        text: &'a str,
+        key: &str,
+    ) -> serde_json::Result<(Self, Vec<Node<'a>>)> {
+        let mut reader = serde_json::Deserializer::from_str(text);
+        let parsed = reader.deserialize_map(Fields { text, list: Some(key) })?;
+        reader.end()?;
+        Ok(parsed)
     }
 
     /// A field that is there and not null. Of repeated keys the last counts, as in most parsers.
@@ -231,21 +242,35 @@ impl<'a> Iterator for Pieces<'a> {
     }
 }
 
-struct Fields;
+struct Fields<'a, 'k> {
+    text: &'a str,
+    /// The key of a list whose items are wanted too.
+    list: Option<&'k str>,
+}
 
-impl<'de> Visitor<'de> for Fields {
-    type Value = Object<'de>;
+impl<'de> Visitor<'de> for Fields<'de, '_> {
+    type Value = (Object<'de>, Vec<Node<'de>>);
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a JSON object")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut fields = Vec::new();
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            fields.push((Node::from(key).text(), Node::from(value)));
+        let (mut fields, mut items) = (Vec::new(), Vec::new());
+        while let Some(key) = map.next_key::<&RawValue>()?.map(Node::from) {
+            let name = key.text();
+            let is_gap = |c: char| c.is_ascii_whitespace() || c == ':';
+            let rest = self.text[key.span_in(self.text).end..].trim_start_matches(is_gap);
+            let value = if self.list == Some(&name) && rest.starts_with('[') {
+                items = map.next_value::<Vec<&RawValue>>()?.into_iter().map(Node::from).collect();
+                let last = items.last().map_or(0, |last: &Node| last.span_in(rest).end);
+                Node(&rest[..=last + rest[last..].find(']').unwrap_or(0)])
+            } else {
+                Node::from(map.next_value::<&RawValue>()?)
+            };
+            fields.push((name, value));
         }
-        Ok(Object(fields))
+        Ok((Object(fields), items))
     }
 }
 

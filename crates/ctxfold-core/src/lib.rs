@@ -4,6 +4,7 @@
 //! Depend on `ctxfold`, which re-exports what is meant for users. The rest of this crate's
 //! interface serves ctxfold's own crates and may change in any release.
 
+mod ahead;
 mod breakdown;
 mod budget;
 mod clip;
@@ -29,6 +30,7 @@ mod part;
 mod plan;
 pub mod recall;
 mod reply;
+mod request;
 mod sendable;
 mod signal;
 mod stored;
@@ -40,6 +42,7 @@ mod trigger;
 mod usage;
 mod view;
 
+pub use ahead::summary_ahead;
 pub use breakdown::Breakdown;
 pub use budget::{Budget, Threshold, window_after_overflow};
 pub use cut::count_turns;
@@ -51,10 +54,11 @@ pub use history::History;
 pub use identity::{MessageId, handle};
 pub use ledger::Kept;
 pub use message::{Message, Role};
-pub use meter::{Measurement, Meter};
+pub use meter::{Measurement, Meter, ViewSize, window_after_truncation};
 pub use plan::{Folded, LedgerPlan, Outcome, SimplePlan, SummaryRole, Unchanged};
 pub use reply::{Reply, Stop};
-pub use summary::{Rejection, SummaryJob, SummaryOrder, SummaryRequest};
+pub use request::{Memo, Noted, Outbound, Passed, Request};
+pub use summary::{Rejection, SummaryJob, SummaryOrder, SummaryRequest, accept_summary};
 pub use tool::{ToolCall, ToolResult};
 pub use transcript::{KimiEntry, Transcript, decode_text};
 pub use trigger::{LoopControl, should_auto_compact};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::format::Reading;
 use crate::json::{self, MAX_DEPTH, Node, Object, object, quote};
@@ -46,6 +46,10 @@ pub(crate) struct Shape {
     pub(crate) reasons: bool,
     pub(crate) signed: bool,
     pub(crate) needs_reasoning: bool,
+    /// Whether it is, or refers to, history that only its provider can read.
+    pub(crate) is_vendors: bool,
+    /// The hash of its normal form.
+    pub(crate) digest: OnceLock<[u8; 32]>,
     /// Its last `cache_control` value.
     pub(crate) cache_marker: Option<Box<str>>,
 }
@@ -136,6 +140,11 @@ impl Message {
         Ok(Self { source: Arc::clone(source), span, shape })
     }
 
+    /// The message at `span`, whose very bytes were found to have `shape` before.
+    pub(crate) fn known(source: &Arc<String>, span: Range<usize>, shape: Arc<Shape>) -> Self {
+        Self { source: Arc::clone(source), span, shape }
+    }
+
     /// Reads a message from its JSON without copying it.
     #[doc(hidden)]
     pub fn from_string(format: Format, json: String) -> Result<Self, Error> {
@@ -199,6 +208,8 @@ impl Shape {
             role,
             tokens: MESSAGE_TOKENS + parts.iter().map(Part::tokens).sum::<usize>(),
             uncertain_tokens: parts.iter().map(Part::uncertain_tokens).sum(),
+            is_vendors: parts.iter().any(Part::is_vendors),
+            digest: OnceLock::new(),
             calls: calls.into(),
             results: results.into(),
             reasons: !seals.is_empty(),

@@ -29,6 +29,21 @@ pub struct Meter {
     anchor: Option<(usize, usize)>,
 }
 
+/// The estimated size of a view.
+#[derive(Clone, Copy, Debug)]
+pub struct ViewSize {
+    pub(crate) estimate: usize,
+    /// The part that every provider counts.
+    pub(crate) firm: usize,
+}
+
+/// The window that a truncated prompt of `reported` tokens shows. A server cuts to its window or
+/// to half of it, give or take a few tokens; any other shortfall may be a server that counts oddly.
+pub fn window_after_truncation(reported: usize) -> Option<usize> {
+    let is_round = [500, 512].iter().any(|unit| reported.saturating_add(8) % unit <= 16);
+    (reported > 1010 && is_round).then_some(reported)
+}
+
 /// What a reported prompt size turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -44,7 +59,13 @@ pub enum Measurement {
 impl Meter {
     /// Takes the prompt size that the provider reported for the view of `history`.
     pub fn measure(&mut self, history: &History, reported: usize) -> Measurement {
-        let (estimate, firm) = history.view_size();
+        self.measure_size(history.size_of(&history.view()), reported)
+    }
+
+    /// [`Meter::measure`], for a view that is no longer at hand.
+    #[doc(hidden)]
+    pub fn measure_size(&mut self, size: ViewSize, reported: usize) -> Measurement {
+        let ViewSize { estimate, firm } = size;
         if reported == 0 {
             return Measurement::Missing;
         }
@@ -73,6 +94,13 @@ impl Meter {
         self.anchor = None;
     }
 
+    /// What carries over to another conversation with the same model: the calibration alone.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn for_other_conversation(self) -> Self {
+        Self { unseen: 0, anchor: None, ..self }
+    }
+
     /// The last reported size, if it still describes the start of the view.
     pub fn reported(&self) -> Option<usize> {
         self.anchor.map(|(_, reported)| reported)
@@ -80,7 +108,10 @@ impl Meter {
 
     /// The size of the view of `history`: the last report plus what is pending.
     pub fn count(&self, history: &History) -> usize {
-        let estimate = history.tokens();
+        self.count_estimate(history.tokens())
+    }
+
+    pub(crate) fn count_estimate(&self, estimate: usize) -> usize {
         match self.anchor {
             Some((measured, reported)) if estimate >= measured => reported
                 .saturating_add(((estimate - measured) as f64 * self.ratio()).ceil() as usize),

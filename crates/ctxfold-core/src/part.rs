@@ -97,6 +97,13 @@ impl Part<'_> {
         }
     }
 
+    /// Whether it belongs to a provider's own compaction, or points at what the provider stores.
+    pub(crate) fn is_vendors(&self) -> bool {
+        let Self::Opaque(node) = self else { return false };
+        let kind = node.object().and_then(|fields| fields.string("type"));
+        kind.is_some_and(|kind| kind.contains("compaction") || kind == "item_reference")
+    }
+
     pub(crate) fn uncertain_tokens(&self) -> usize {
         match self {
             Self::Text(_) | Self::Call(_) => 0,

@@ -14,7 +14,7 @@ use crate::{History, Reply, Stop, Summary, estimate_tokens, flat, note};
 const SYSTEM: &str = include_str!("../prompts/summary-system.md");
 const REQUEST: &str = include_str!("../prompts/summary-request.md");
 const FOCUS: &str = include_str!("../prompts/summary-focus.md");
-const EARLIER: &str = include_str!("../prompts/summary-earlier.md");
+pub(crate) const EARLIER: &str = include_str!("../prompts/summary-earlier.md");
 
 /// Assumed of a summariser that does not say; an overflow corrects it.
 const DEFAULT_WINDOW: usize = 32_000;
@@ -24,7 +24,7 @@ const INPUT_SHARE: f64 = 0.85;
 const WORDS_PER_TOKEN: f64 = 0.35;
 /// Reasoning counts against the output cap. Windows under this belong to models that do little.
 const REASONING_WINDOW: usize = 16_000;
-const REASONING_TOKENS: usize = 4096;
+pub(crate) const REASONING_TOKENS: usize = 4096;
 const MIN_PIECE_TOKENS: usize = 100;
 const MAX_REJECTIONS: usize = 2;
 const MAX_OVERFLOWS: usize = 5;
@@ -131,6 +131,14 @@ impl<'a> SummaryJob<'a> {
         }
     }
 
+    /// Goes on from `summary` instead, if that covers more.
+    pub fn resume(&mut self, summary: &Summary) {
+        if summary.through > self.done.message {
+            self.done = Place { message: summary.through, ..Place::default() };
+            self.so_far = Some(summary.text.clone());
+        }
+    }
+
     /// The next call, or `None` when all is covered.
     pub fn next_request(&mut self) -> Result<Option<SummaryRequest>, Rejection> {
         if self.done.message >= self.order.through {
@@ -164,7 +172,7 @@ impl<'a> SummaryJob<'a> {
 
     /// Takes the answer to the last request. A bad one is asked for again, once; then it is an error.
     pub fn answered(&mut self, reply: &Reply) -> Result<(), Rejection> {
-        match accept(reply, self.limit()) {
+        match accept_summary(reply, self.limit()) {
             Ok(text) => (self.so_far, self.done, self.rejections) = (Some(text), self.asked.0, 0),
             Err(why) => {
                 self.rejections += 1;
@@ -247,7 +255,7 @@ pub(crate) fn instruction(tokens: usize, focus: Option<&str>) -> String {
 }
 
 /// The summary in a reply, if it is a good one of `tokens` at most.
-pub(crate) fn accept(reply: &Reply, tokens: usize) -> Result<String, Rejection> {
+pub fn accept_summary(reply: &Reply, tokens: usize) -> Result<String, Rejection> {
     let text = reply.text();
     // Some servers leave the model's reasoning in its text.
     let text = match text.trim().strip_prefix("<think>") {

@@ -35,7 +35,7 @@ mod strategy;
 pub use agent::{Agent, Event, Tool, ToolError, Turn, tool_fn};
 pub use async_trait::async_trait;
 pub use compactor::Compactor;
-pub use config::{CompactionConfig, Config, ModelChoice, Strategy};
+pub use config::{CompactionConfig, Config, ModelChoice, ProxyConfig, Strategy};
 pub use context::Context;
 pub use ctxfold_core::{
     Breakdown, Budget, Error as EngineError, Fold, Format, History, Kept, LoopControl, Measurement,
@@ -62,6 +62,7 @@ pub mod internal {
     pub use ctxfold_core::recall::readable;
 
     pub use crate::receipt::grouped;
+    pub use crate::strategy::summarise::{Summarised, summarise};
 
     /// The parts of the HTTP clients.
     #[cfg(feature = "http")]

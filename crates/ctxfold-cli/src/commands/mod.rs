@@ -5,4 +5,6 @@ pub(crate) mod compact;
 pub(crate) mod inspect;
 pub(crate) mod mcp;
 pub(crate) mod recall;
+pub(crate) mod run;
+pub(crate) mod serve;
 pub(crate) mod store;

@@ -96,6 +96,11 @@ pub(crate) trait Wire: Sync {
         None
     }
 
+    /// The body's field for the messages.
+    fn messages_key(&self) -> &'static str {
+        "messages"
+    }
+
     /// The body's field for a system prompt that is not a message.
     fn system_key(&self) -> Option<&'static str> {
         None

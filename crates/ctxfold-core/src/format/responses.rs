@@ -67,6 +67,10 @@ impl Wire for Responses {
         Some(output_item(&format!("{}_output", call.string("type")?), result))
     }
 
+    fn messages_key(&self) -> &'static str {
+        "input"
+    }
+
     fn system_key(&self) -> Option<&'static str> {
         Some("instructions")
     }

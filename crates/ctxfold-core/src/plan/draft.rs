@@ -56,7 +56,7 @@ impl<'a> Draft<'a> {
 
     /// Whether a tail after `folded` messages cannot be kept as messages.
     pub(super) fn is_bound(&self, folded: usize) -> bool {
-        cut::is_bound(self.live(), folded - self.start)
+        self.budget.is_refused || cut::is_bound(self.live(), folded - self.start)
     }
 
     /// Folding would part a call from results that are still to come.

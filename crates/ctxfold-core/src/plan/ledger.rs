@@ -89,7 +89,7 @@ impl<'a> LedgerPlan<'a> {
 
     /// The summary worth asking for, if any.
     pub fn summary_order(&self) -> Option<SummaryOrder> {
-        let tokens = self.layout(self.draft.room.ceiling()).summary();
+        let tokens = summary_tokens(self.layout(self.draft.room.ceiling()).facts);
         let covered =
             self.draft.history.fold().and_then(Fold::summary).map_or(0, |summary| summary.through);
         let is_worthwhile =
@@ -248,12 +248,15 @@ impl<'a> LedgerPlan<'a> {
     }
 }
 
-impl Layout {
-    fn summary(&self) -> usize {
-        let wanted =
-            share(self.facts, SUMMARY_SHARE).clamp(*SUMMARY_TOKENS.start(), *SUMMARY_TOKENS.end());
-        wanted.min(self.facts / 2)
-    }
+/// The room for a summary among `facts`.
+fn summary_tokens(facts: usize) -> usize {
+    let (least, most) = SUMMARY_TOKENS.into_inner();
+    share(facts, SUMMARY_SHARE).clamp(least, most).min(facts / 2)
+}
+
+/// The room that a fold at the trigger will have for a summary, if that is worth asking for.
+pub(crate) fn summary_tokens_at(trigger: usize) -> Option<usize> {
+    Some(summary_tokens(share(trigger, FACTS_SHARE))).filter(|tokens| *tokens >= MIN_SUMMARY_TOKENS)
 }
 
 /// The earliest step from which the tail is within its share, or else the newest step.

@@ -8,7 +8,9 @@ mod simple;
 
 use std::fmt;
 
+pub(crate) use latest::Latest;
 pub use ledger::LedgerPlan;
+pub(crate) use ledger::summary_tokens_at;
 pub use simple::{SimplePlan, SummaryRole};
 
 use crate::{Fold, Kept};

@@ -3,7 +3,8 @@
 use toml::{Table, Value};
 
 /// Each list ends with the keys that only Kimi CLI uses.
-const TOP: &[&str] = &["default_model", "providers", "models", "loop_control", "compaction"];
+const TOP: &[&str] =
+    &["default_model", "providers", "models", "loop_control", "compaction", "proxy"];
 const LOOP_CONTROL: &[&str] = &[
     "compaction_trigger_ratio",
     "reserved_context_size",
@@ -14,6 +15,7 @@ const LOOP_CONTROL: &[&str] = &[
 ];
 const COMPACTION: &[&str] =
     &["strategy", "auto", "max_preserved_messages", "summary_role", "pinned"];
+const PROXY: &[&str] = &["summaries", "summary_model", "shared"];
 const PROVIDER: &[&str] = &[
     "type",
     "base_url",
@@ -37,15 +39,19 @@ enum Foreign {
 /// Whether `key` is one of ours. Any other text before an `=` may be a pasted secret.
 pub(super) fn is_known(key: &str) -> bool {
     let name = key.rsplit('.').next().unwrap_or(key);
-    [TOP, LOOP_CONTROL, COMPACTION, PROVIDER, MODEL].iter().any(|known| known.contains(&name))
+    [TOP, LOOP_CONTROL, COMPACTION, PROXY, PROVIDER, MODEL]
+        .iter()
+        .any(|known| known.contains(&name))
 }
 
 /// An error for a misspelt key, else a warning for each unknown one.
 pub(super) fn check(top: &Table) -> Result<Vec<String>, String> {
     let mut tables = vec![("the top level".to_owned(), top, TOP, Foreign::Ignore)];
-    for (name, known, foreign) in
-        [("loop_control", LOOP_CONTROL, Foreign::Warn), ("compaction", COMPACTION, Foreign::Refuse)]
-    {
+    for (name, known, foreign) in [
+        ("loop_control", LOOP_CONTROL, Foreign::Warn),
+        ("compaction", COMPACTION, Foreign::Refuse),
+        ("proxy", PROXY, Foreign::Refuse),
+    ] {
         tables.extend(
             top.get(name)
                 .and_then(Value::as_table)

@@ -23,6 +23,8 @@ pub struct Config {
     pub loop_control: LoopControl,
     /// How to compact.
     pub compaction: CompactionConfig,
+    /// The proxy.
+    pub proxy: ProxyConfig,
     default_model: String,
     providers: BTreeMap<String, models::Provider>,
     models: BTreeMap<String, models::Model>,
@@ -45,6 +47,25 @@ pub struct CompactionConfig {
     pub summary_role: SummaryRole,
     /// Texts that every fold carries word for word.
     pub pinned: Vec<String>,
+}
+
+/// The `[proxy]` table.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ProxyConfig {
+    /// Whether models write summaries. If not, the ledger alone makes each fold.
+    pub summaries: bool,
+    /// A model under `[models]` that writes them in place of the upstream's.
+    pub summary_model: Option<String>,
+    /// Whether all callers share their folds, as one user whose login rotates does.
+    pub shared: bool,
+}
+
+impl Default for ProxyConfig {
+    fn default() -> Self {
+        Self { summaries: true, summary_model: None, shared: false }
+    }
 }
 
 /// The strategies that a configuration can name.

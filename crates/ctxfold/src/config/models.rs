@@ -49,6 +49,15 @@ impl Config {
         self.named(name.unwrap_or(&self.default_model))?.max_context_size
     }
 
+    /// The `max_context_size` of the model that its provider knows by this name.
+    #[doc(hidden)]
+    pub fn window_of_provider_model(&self, name: &str) -> Option<usize> {
+        let is_it = |(key, model): &(&String, &Model)| {
+            model.model == name || model.model.is_empty() && *key == name
+        };
+        self.models.iter().filter(is_it).find_map(|(_, model)| model.max_context_size)
+    }
+
     /// A client for the chosen model; none if no model is named, here or in `choice`.
     #[cfg(feature = "http")]
     pub fn model(&self, choice: &ModelChoice) -> Result<Option<crate::HttpModel>, Error> {

@@ -82,6 +82,13 @@ impl CompactOptions {
         Self { reason: Some(reason), budget, ..self }
     }
 
+    /// Names the fold, for a caller that stores it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn handle(self, handle: impl Into<String>) -> Self {
+        Self { handle: Some(handle.into()), ..self }
+    }
+
     /// The room that the view has.
     pub fn budget(&self) -> &Budget {
         &self.budget

@@ -6,13 +6,17 @@ use super::{CompactOptions, Progress};
 use crate::{Error, Model, ModelError, Prompt};
 
 /// What came of asking. After a failure, `summary` covers the pieces before it.
-pub(crate) struct Summarised {
-    pub(crate) summary: Option<Summary>,
-    pub(crate) failure: Option<Error>,
-    pub(crate) usage: Option<Usage>,
+pub struct Summarised {
+    /// The summary of all that was covered.
+    pub summary: Option<Summary>,
+    /// Why it stopped early.
+    pub failure: Option<Error>,
+    /// What the calls used.
+    pub usage: Option<Usage>,
 }
 
-pub(crate) async fn summarise(
+/// Has `model` summarise `history`, going on from the summary in `options` or in the fold.
+pub async fn summarise(
     history: &History,
     order: SummaryOrder,
     model: &dyn Model,
@@ -20,6 +24,7 @@ pub(crate) async fn summarise(
 ) -> Summarised {
     let window = model.window().await.or(options.budget.window());
     let mut job = SummaryJob::new(history, order, options.focus.as_deref(), window);
+    options.summary.iter().for_each(|earlier| job.resume(earlier));
     let mut usage = None;
     let failure = run(&mut job, order.through, model, options, &mut usage).await.err();
     Summarised { summary: job.finish(), failure, usage }

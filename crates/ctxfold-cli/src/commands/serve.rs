@@ -1,0 +1,58 @@
+//! `ctxfold serve`.
+
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+
+use crate::failure::Failure;
+use crate::proxy_flags::{ProxyFlags, log_to};
+use crate::signals::Signals;
+
+/// How long replies under way may go on after a signal.
+const DRAIN: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The provider's base URL, with or without /v1
+    #[arg(long, value_name = "URL", env = "CTXFOLD_UPSTREAM", hide_env_values = true)]
+    upstream: String,
+
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", env = "CTXFOLD_LISTEN", default_value = "127.0.0.1:8484")]
+    listen: String,
+
+    #[command(flatten)]
+    flags: ProxyFlags,
+}
+
+pub(crate) async fn run(args: Args) -> Result<(), Failure> {
+    log_to(std::io::stderr);
+    let failed =
+        |why: std::io::Error| Failure::Failed(format!("cannot serve on {}: {why}", args.listen));
+    let proxy = args.flags.proxies(&[args.upstream]).await?.remove(0);
+    let mut signals = Signals::new().map_err(failed)?;
+    let address = args
+        .listen
+        .trim_start_matches(':')
+        .parse()
+        .map_or(args.listen.clone(), |port: u16| format!("127.0.0.1:{port}"));
+    let listener = TcpListener::bind(address).await.map_err(failed)?;
+    tracing::info!(
+        "listening on http://{} for {}",
+        listener.local_addr().map_err(failed)?,
+        proxy.upstream()
+    );
+
+    let (stop, stopped) = oneshot::channel();
+    let draining = async {
+        signals.next().await;
+        tracing::info!("finishing the replies under way; a second signal ends them");
+        let _ = stop.send(());
+        let _ = tokio::time::timeout(DRAIN, signals.next()).await;
+    };
+    tokio::select! {
+        outcome = proxy.serve(listener, async { stopped.await.unwrap_or(()) }) => outcome.map_err(failed),
+        () = draining => Err(Failure::Failed("stopped before every reply had ended".into())),
+    }
+}

@@ -1,0 +1,118 @@
+//! Reading a request's body, within the limits, and unpacking it.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::{HeaderMap, header};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use tokio::task::block_in_place;
+
+use crate::inflight::Held;
+use crate::refusal::Refusal;
+
+/// The limit on a body, both as it comes and unpacked.
+pub(crate) const MAX_BODY_BYTES: usize = 256 << 20;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// No more than this is set aside on a client's word, or unpacked before its size is known.
+const TRUSTED_BYTES: usize = 8 << 20;
+
+pub(crate) struct Received {
+    /// Exactly as it came.
+    pub(crate) bytes: Bytes,
+    /// Unpacked, if it is text that can be.
+    pub(crate) text: Option<Arc<String>>,
+}
+
+struct SharedText(Arc<String>);
+
+impl AsRef<[u8]> for SharedText {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
+/// The stated length, if it is within the limit.
+pub(crate) fn stated_length(headers: &HeaderMap) -> Result<Option<usize>, Refusal> {
+    let length =
+        headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    if length > Some(MAX_BODY_BYTES) { Err(Refusal::TooLarge) } else { Ok(length) }
+}
+
+pub(crate) async fn receive(
+    headers: &HeaderMap,
+    body: Body,
+    held: &mut Held,
+) -> Result<Received, Refusal> {
+    let mut bytes = Vec::with_capacity(stated_length(headers)?.unwrap_or(0).min(TRUSTED_BYTES));
+    let mut chunks = body.into_data_stream();
+    while let Some(chunk) =
+        tokio::time::timeout(IDLE_TIMEOUT, chunks.next()).await.map_err(|_| Refusal::SlowBody)?
+    {
+        let chunk = chunk.map_err(|_| Refusal::BadRequest("the request's body was cut short"))?;
+        if bytes.len() + chunk.len() > MAX_BODY_BYTES {
+            return Err(Refusal::TooLarge);
+        }
+        held.add(chunk.len())?;
+        bytes.extend_from_slice(&chunk);
+    }
+    if let Some(encoding) = encoding(headers) {
+        let unpacked = block_in_place(|| unpack_within_limit(&encoding, &bytes, held))?;
+        let text = unpacked.and_then(|unpacked| String::from_utf8(unpacked).ok()).map(Arc::new);
+        return Ok(Received { bytes: bytes.into(), text });
+    }
+    Ok(match String::from_utf8(bytes).map(Arc::new) {
+        Ok(text) => {
+            Received { bytes: Bytes::from_owner(SharedText(Arc::clone(&text))), text: Some(text) }
+        }
+        Err(not_text) => Received { bytes: not_text.into_bytes().into(), text: None },
+    })
+}
+
+/// The `content-encoding`, unless there is none to speak of.
+pub(crate) fn encoding(headers: &HeaderMap) -> Option<String> {
+    let name = String::from_utf8_lossy(headers.get(header::CONTENT_ENCODING)?.as_bytes())
+        .trim()
+        .to_lowercase();
+    Some(name).filter(|name| !name.is_empty() && name != "identity")
+}
+
+/// The first `limit` bytes of `packed`, unpacked. `None` if its encoding is unknown or it is broken.
+pub(crate) fn unpack(encoding: &str, packed: &[u8], limit: usize) -> Option<Vec<u8>> {
+    let mut unpacked = Vec::new();
+    decoder(encoding, packed)?.take(limit as u64).read_to_end(&mut unpacked).ok()?;
+    Some(unpacked)
+}
+
+/// A large body is measured before it is kept, so that a compression bomb takes no memory.
+fn unpack_within_limit(
+    encoding: &str,
+    packed: &[u8],
+    held: &mut Held,
+) -> Result<Option<Vec<u8>>, Refusal> {
+    let Some(start) = unpack(encoding, packed, TRUSTED_BYTES) else { return Ok(None) };
+    if start.len() < TRUSTED_BYTES {
+        return held.add(start.len()).map(|()| Some(start));
+    }
+    let measure = || {
+        io::copy(&mut decoder(encoding, packed)?.take(MAX_BODY_BYTES as u64 + 1), &mut io::sink())
+            .ok()
+    };
+    match measure().map(|size| size as usize) {
+        Some(size) if size > MAX_BODY_BYTES => Err(Refusal::TooLarge),
+        Some(size) => held.add(size).map(|()| unpack(encoding, packed, size)),
+        None => Ok(None),
+    }
+}
+
+fn decoder<'a>(encoding: &str, packed: &'a [u8]) -> Option<Box<dyn Read + 'a>> {
+    Some(match encoding {
+        "gzip" | "x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(packed)),
+        "deflate" => Box::new(flate2::read::ZlibDecoder::new(packed)),
+        "zstd" => Box::new(zstd::Decoder::with_buffer(packed).ok()?),
+        "br" => Box::new(brotli_decompressor::Decompressor::new(packed, 1 << 16)),
+        _ => return None,
+    })
+}

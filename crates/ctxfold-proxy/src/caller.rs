@@ -1,0 +1,74 @@
+//! Who is calling. A credential is known only by a salted hash.
+
+use std::time::{Duration, Instant};
+
+use axum::http::request::Parts;
+use ctxfold_core::handle;
+use quick_cache::sync::Cache;
+
+const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+const CREDENTIAL_PARAMETERS: [&str; 3] = ["key=", "api_key=", "api-key="];
+const SHARED_SCOPE: &str = "shared";
+/// How long the upstream's last word on a credential is believed.
+const VERDICT_LIFETIME: Duration = Duration::from_secs(600);
+const REMEMBERED_CREDENTIALS: usize = 20_000;
+
+pub(crate) struct Callers {
+    secret: [u8; 32],
+    is_shared: bool,
+    /// Whether the upstream accepted each credential, and when.
+    verdicts: Cache<String, (bool, Instant)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Caller {
+    credential: String,
+    /// Whose folds it may use.
+    pub(crate) scope: String,
+}
+
+impl Callers {
+    pub(crate) fn new(secret: [u8; 32], is_shared: bool) -> Self {
+        Self { secret, is_shared, verdicts: Cache::new(REMEMBERED_CREDENTIALS) }
+    }
+
+    /// A key is the same caller whichever header it comes in.
+    pub(crate) fn identify(&self, request: &Parts) -> Caller {
+        let headers = CREDENTIAL_HEADERS.iter().flat_map(|name| request.headers.get_all(*name));
+        let bare = headers.map(|value| match value.as_bytes().split_at_checked(7) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => token.trim_ascii(),
+            _ => value.as_bytes(),
+        });
+        let pairs = request.uri.query().unwrap_or("").split('&');
+        let parameters = pairs.filter_map(|pair| {
+            CREDENTIAL_PARAMETERS.iter().find_map(|name| pair.strip_prefix(name))
+        });
+        let mut keys: Vec<&[u8]> =
+            bare.chain(parameters.map(str::as_bytes)).filter(|key| !key.is_empty()).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys.insert(0, b"credential");
+        let credential = handle(&self.secret, &keys);
+        Caller {
+            scope: if self.is_shared { SHARED_SCOPE.into() } else { credential.clone() },
+            credential,
+        }
+    }
+
+    /// Whether the upstream lately accepted this caller, if it has said.
+    pub(crate) fn is_accepted(&self, caller: &Caller) -> Option<bool> {
+        let verdict = self.verdicts.get(&caller.credential);
+        verdict
+            .filter(|(_, at)| at.elapsed() < VERDICT_LIFETIME)
+            .map(|(is_accepted, _)| is_accepted)
+    }
+
+    pub(crate) fn note(&self, caller: &Caller, is_accepted: bool) {
+        self.verdicts.insert(caller.credential.clone(), (is_accepted, Instant::now()));
+    }
+
+    /// A key for the store or a cache that gives away none of `parts`.
+    pub(crate) fn key(&self, parts: &[&[u8]]) -> String {
+        handle(&self.secret, parts)
+    }
+}

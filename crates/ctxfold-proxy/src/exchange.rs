@@ -1,0 +1,167 @@
+//! A request for a model, from its arrival to its reply.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::Response;
+use bytes::Bytes;
+use ctxfold::{Format, Measurement, ModelError};
+use ctxfold_core::{Outbound, Request, window_after_overflow, window_after_truncation};
+use tokio::task::block_in_place;
+
+use crate::body::{self, Received};
+use crate::folds::Trail;
+use crate::inflight::Held;
+use crate::metrics::Handling;
+use crate::refusal::Refusal;
+use crate::reply::{Lesson, Reply, Tap};
+use crate::step::{LEAST_WINDOW, Step};
+use crate::{Proxy, summaries};
+
+/// Each fold after an overflow takes about half, so this reaches any window from any request.
+const MAX_OVERFLOWS: usize = 7;
+/// Reading a larger body would hold up the other requests on its thread.
+const INLINE_BYTES: usize = 2 << 20;
+
+pub(crate) async fn compact(
+    proxy: &Arc<Proxy>,
+    format: Format,
+    parts: &Parts,
+    body: Body,
+) -> Result<Response, Refusal> {
+    let mut held = Held::new(&proxy.in_flight);
+    let target = proxy.upstream.target(parts)?;
+    let Received { bytes, text } = body::receive(&parts.headers, body, &mut held).await?;
+    let arrived = Instant::now();
+    let request = text.filter(|_| proxy.config.compaction.auto).and_then(|text| {
+        let is_small = text.len() <= INLINE_BYTES;
+        let parse = || Request::parse(format, text, &proxy.memo).ok();
+        if is_small { parse() } else { block_in_place(parse) }
+    });
+    let Some(request) = request else {
+        let response = Reply::unread(target.send(Some(bytes.into())).await?).relay(None);
+        proxy.metrics.request(Handling::Passed);
+        return Ok(response);
+    };
+
+    let mut step = Step::new(proxy, parts, target.uncompressed(), request).await;
+    let outbound = step.prepare().await;
+    proxy.metrics.delay(arrived.elapsed());
+    let (reply, sent) = send_until_cured(&mut step, outbound, &bytes).await?;
+    Ok(conclude(step, reply, &sent, held).await)
+}
+
+async fn send_until_cured(
+    step: &mut Step,
+    mut outbound: Outbound,
+    original: &Bytes,
+) -> Result<(Reply, Outbound), Refusal> {
+    let (mut overflows, mut is_resigned) = (0, false);
+    loop {
+        let response = match outbound.body.take() {
+            Some(body) => step.target.for_other_body().send(Some(body.into())).await?,
+            None => step.target.send(Some(original.clone().into())).await?,
+        };
+        let surely_fits = outbound.tokens
+            <= step
+                .route
+                .facts()
+                .largest
+                .max(step.window.map_or(LEAST_WINDOW, |window| window / 2));
+        let reply = Reply::open(response, !surely_fits || overflows > 0).await;
+        let cure = match &reply.error {
+            Some(ModelError::Overflow { window, .. }) => {
+                overflows += 1;
+                let cure = if overflows <= MAX_OVERFLOWS {
+                    step.after_overflow(&outbound, *window).await
+                } else {
+                    None
+                };
+                step.proxy.metrics.overflow(cure.is_some());
+                cure
+            }
+            Some(ModelError::Signature(_)) if !std::mem::replace(&mut is_resigned, true) => {
+                step.after_signature_error().await
+            }
+            _ => None,
+        };
+        match cure {
+            Some(cure) => outbound = cure,
+            None => return Ok((reply, outbound)),
+        }
+    }
+}
+
+/// Keeps what the reply shows, and hands it on.
+async fn conclude(mut step: Step, reply: Reply, sent: &Outbound, held: Held) -> Response {
+    let proxy = Arc::clone(&step.proxy);
+    proxy.metrics.request(if step.fold.is_some() { Handling::Folded } else { Handling::Unfolded });
+    if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&reply.status()) {
+        proxy.callers.note(&step.caller, false);
+    }
+    if !reply.status().is_success() || reply.error.is_some() {
+        return reply.relay(None);
+    }
+    proxy.callers.note(&step.caller, true);
+    step.commit().await;
+    if let Some(window) = step.suspected {
+        tracing::info!(window, "learnt a window from an overflow");
+        step.route.learn(window);
+    }
+    step.route.sync_in_background();
+
+    let before = if step.fold.is_some() {
+        step.request.unfolded_tokens(&step.budget())
+    } else {
+        sent.tokens
+    };
+    proxy.metrics.tokens(before, sent.tokens);
+    let mut response = reply.relay(Some(tap(&step, sent)));
+    let headers = response.headers_mut();
+    headers.insert("x-ctxfold-tokens-before", before.into());
+    headers.insert("x-ctxfold-tokens-after", sent.tokens.into());
+    if let Some(handle) =
+        step.fold.as_ref().and_then(|known| HeaderValue::from_str(&known.handle).ok())
+    {
+        headers.insert("x-ctxfold-handle", handle);
+    }
+    summaries::start_if_near(step, sent.tokens, held);
+    response
+}
+
+/// Leaves this step's trail for the next one, and again once the reply gives its usage.
+fn tap(step: &Step, sent: &Outbound) -> Tap {
+    let (proxy, route) = (Arc::clone(&step.proxy), Arc::clone(&step.route));
+    let (tip, window) = (step.chain.ids[step.request.history.len()], step.window);
+    let (size, tokens, cap) = (sent.size, sent.tokens, sent.cap.unwrap_or(0));
+    let fold = step.fold.as_ref().map(|known| known.handle.clone());
+    let mut trail = Trail { lookup: step.chain.lookup.clone(), fold, meter: step.meter };
+    proxy.folds.leave_trail(tip, trail.clone());
+
+    Tap::new(step.request.history.format(), move |lesson| match lesson {
+        Lesson::Overflow(named) => {
+            proxy.metrics.overflow(false);
+            route.learn(window_after_overflow(window, named, tokens, cap).max(LEAST_WINDOW));
+        }
+        Lesson::PromptTokens(read) => match trail.meter.measure_size(size, read) {
+            Measurement::Accepted => {
+                route.accepted(read);
+                route.facts().meter = trail.meter;
+                proxy.folds.leave_trail(tip, trail.clone());
+            }
+            Measurement::Truncated => {
+                proxy.metrics.truncations.inc();
+                tracing::warn!(
+                    sent = tokens,
+                    read,
+                    "the upstream silently truncated the prompt: raise its window, or give --window"
+                );
+                window_after_truncation(read).into_iter().for_each(|window| route.learn(window));
+            }
+            _ => {}
+        },
+    })
+}

@@ -1,0 +1,240 @@
+//! Finding the fold along a request's own chain, and committing new ones.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ctxfold::store::{MessageId, StoredFold, StoredMessage, Tip};
+use ctxfold::{Fold, Meter};
+use ctxfold_core::{Request, handle};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use crate::guarded::{GuardedStore, Missed, READ_DEADLINE, WRITE_DEADLINE};
+
+const FOLD_CACHE_BYTES: u64 = 48 << 20;
+const REMEMBERED_STEPS: usize = 30_000;
+
+pub(crate) struct Folds {
+    store: Arc<GuardedStore>,
+    secret: [u8; 32],
+    by_handle: Cache<String, Arc<Known>, ByText>,
+    trails: Cache<MessageId, Trail>,
+}
+
+/// A request's messages, as links that only its scope, model and settings share.
+pub(crate) struct Chain {
+    pub(crate) scope: String,
+    pub(crate) lookup: String,
+    /// The id after each number of messages.
+    pub(crate) ids: Vec<MessageId>,
+}
+
+/// A fold that is in use.
+pub(crate) struct Known {
+    pub(crate) fold: Arc<Fold>,
+    pub(crate) handle: String,
+    parent: Option<String>,
+    generation: u32,
+    bytes: usize,
+    is_saved: AtomicBool,
+}
+
+/// What an earlier step of a conversation left for the next.
+#[derive(Clone)]
+pub(crate) struct Trail {
+    pub(crate) lookup: String,
+    pub(crate) fold: Option<String>,
+    pub(crate) meter: Meter,
+}
+
+#[derive(Clone)]
+struct ByText;
+
+impl Weighter<String, Arc<Known>> for ByText {
+    fn weight(&self, _: &String, known: &Arc<Known>) -> u64 {
+        known.bytes as u64 + 512
+    }
+}
+
+impl Chain {
+    pub(crate) fn tip(&self, len: usize) -> Tip {
+        Tip { id: self.ids[len], len }
+    }
+}
+
+impl Known {
+    pub(crate) fn is_saved(&self) -> bool {
+        self.is_saved.load(Ordering::Relaxed)
+    }
+
+    fn order(&self) -> (usize, u32) {
+        (self.fold.made_at(), self.generation)
+    }
+}
+
+impl Folds {
+    pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32]) -> Self {
+        let options = quick_cache::OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(1000)
+            .weight_capacity(FOLD_CACHE_BYTES)
+            .build();
+        let by_handle = Cache::with_options(
+            options.expect("both capacities are set"),
+            ByText,
+            Default::default(),
+            Default::default(),
+        );
+        Self { store, secret, by_handle, trails: Cache::new(REMEMBERED_STEPS) }
+    }
+
+    /// The latest step of this conversation that went through this process.
+    pub(crate) fn trail(&self, request: &Request, chain: &Chain) -> Option<Trail> {
+        request.ends().find_map(|len| {
+            self.trails.get(&chain.ids[len]).filter(|trail| trail.lookup == chain.lookup)
+        })
+    }
+
+    pub(crate) fn leave_trail(&self, tip: MessageId, trail: Trail) {
+        self.trails.insert(tip, trail);
+    }
+
+    /// The latest fold along the chain. The store has the last word, unless it is down or has not
+    /// been told of a later one.
+    pub(crate) async fn find(
+        &self,
+        request: &Request,
+        chain: &Chain,
+        trail: Option<&Trail>,
+    ) -> Option<Arc<Known>> {
+        let remembered = trail.and_then(|trail| self.by_handle.get(trail.fold.as_ref()?));
+        let since = remembered
+            .as_ref()
+            .filter(|known| known.is_saved())
+            .map_or(0, |known| known.fold.made_at());
+        let tips: Vec<MessageId> =
+            request.ends().take_while(|len| *len >= since).map(|len| chain.ids[len]).collect();
+        let found = match self
+            .store
+            .call(READ_DEADLINE, |store| store.find_fold(&chain.lookup, &tips))
+            .await
+        {
+            Ok(Some(handle)) => self.load(&handle).await,
+            Ok(None) => Ok(None),
+            Err(missed) => Err(missed),
+        };
+        let Ok(found) = found else { return remembered };
+        let unsaved = remembered.filter(|known| !known.is_saved());
+        unsaved.into_iter().chain(found).max_by_key(|known| known.order())
+    }
+
+    /// The handle and generation of a fold made now, after `previous`.
+    pub(crate) fn next(&self, chain: &Chain, previous: Option<&Known>) -> (String, u32) {
+        let tip = chain.tip(chain.ids.len() - 1);
+        let replaced = previous.filter(|previous| previous.fold.made_at() == tip.len);
+        let generation = replaced.map_or(0, |replaced| replaced.generation + 1);
+        (
+            handle(
+                &self.secret,
+                &[chain.lookup.as_bytes(), tip.id.as_bytes(), &generation.to_le_bytes()],
+            ),
+            generation,
+        )
+    }
+
+    /// A new fold, which is in neither the store nor the cache yet.
+    pub(crate) fn made(
+        &self,
+        fold: Arc<Fold>,
+        chain: &Chain,
+        previous: Option<&Known>,
+    ) -> Arc<Known> {
+        let (handle, generation) = self.next(chain, previous);
+        let parent = previous.and_then(|known| {
+            if known.is_saved() { Some(known.handle.clone()) } else { known.parent.clone() }
+        });
+        Arc::new(Known {
+            bytes: fold.to_stored().len(),
+            fold,
+            handle,
+            parent,
+            generation,
+            is_saved: false.into(),
+        })
+    }
+
+    /// Stores a fold with its messages. If another process stored one in its place first, that
+    /// one is given back, to be used instead.
+    pub(crate) async fn commit(
+        &self,
+        known: Arc<Known>,
+        request: &Request,
+        chain: &Chain,
+    ) -> Arc<Known> {
+        let len = known.fold.made_at();
+        let mut stored = StoredFold::new(
+            &known.handle,
+            chain.tip(len),
+            request.history.format(),
+            known.fold.to_stored(),
+        );
+        (stored.parent, stored.generation) = (known.parent.clone(), known.generation);
+        (stored.scope, stored.lookup) = (chain.scope.clone(), Some(chain.lookup.clone()));
+        let add = |from: usize| {
+            let link = |at: usize| {
+                Some(StoredMessage::new(
+                    chain.tip(at),
+                    chain.ids[at + 1],
+                    request.history.message(at + 1)?.clone(),
+                ))
+            };
+            let (stored, messages) = (stored.clone(), (from..len).filter_map(link).collect());
+            self.store.call(WRITE_DEADLINE, |store| store.add_fold(stored, messages))
+        };
+        let parent = known.parent.as_ref().and_then(|parent| self.by_handle.get(parent));
+        // Starting one message back shows whether the parent's messages are still there.
+        let winner =
+            match add(parent.map_or(0, |parent| parent.fold.made_at().saturating_sub(1))).await {
+                Err(Missed::Conflict) => add(0).await,
+                outcome => outcome,
+            };
+        let known = match winner {
+            Ok(winner) if winner.data != stored.data => self.read(winner).unwrap_or(known),
+            outcome => {
+                known.is_saved.store(outcome.is_ok(), Ordering::Relaxed);
+                known
+            }
+        };
+        self.by_handle.insert(known.handle.clone(), Arc::clone(&known));
+        known
+    }
+
+    async fn load(&self, handle: &str) -> Result<Option<Arc<Known>>, Missed> {
+        if let Some(known) = self.by_handle.get(handle).filter(|known| known.is_saved()) {
+            return Ok(Some(known));
+        }
+        let known = self
+            .store
+            .call(READ_DEADLINE, |store| store.fold(handle))
+            .await?
+            .and_then(|stored| self.read(stored));
+        known.iter().for_each(|known| self.by_handle.insert(handle.into(), Arc::clone(known)));
+        Ok(known)
+    }
+
+    fn read(&self, stored: StoredFold) -> Option<Arc<Known>> {
+        let StoredFold { handle, parent, generation, format, data, .. } = stored;
+        let fold = Fold::from_stored(format, &data);
+        let fold = fold
+            .inspect_err(|why| self.store.report(&format!("a stored fold is damaged: {why}")))
+            .ok()?;
+        Some(Arc::new(Known {
+            fold: Arc::new(fold),
+            handle,
+            parent,
+            generation,
+            bytes: data.len(),
+            is_saved: true.into(),
+        }))
+    }
+}

@@ -1,0 +1,72 @@
+//! The store, kept from ever stopping a request.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use ctxfold::{Store, StoreError};
+
+use crate::metrics::Metrics;
+
+pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(2);
+/// A first fold can bring hundreds of megabytes with it.
+pub(crate) const WRITE_DEADLINE: Duration = Duration::from_secs(20);
+/// After a failure the store is left alone this long, so that not every step waits for it.
+const REST: Duration = Duration::from_secs(3);
+
+pub(crate) struct GuardedStore {
+    store: Arc<dyn Store>,
+    is_durable: bool,
+    failed: Mutex<Option<Instant>>,
+    metrics: Arc<Metrics>,
+}
+
+/// The store did not do it. Only a conflict leaves it in good standing.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Missed {
+    Conflict,
+    Down,
+}
+
+impl GuardedStore {
+    pub(crate) fn new(store: Arc<dyn Store>, is_durable: bool, metrics: Arc<Metrics>) -> Self {
+        Self { store, is_durable, failed: Mutex::default(), metrics }
+    }
+
+    /// Whether it has gone without a failure lately.
+    pub(crate) fn is_working(&self) -> bool {
+        self.is_durable && self.failed().is_none_or(|at| at.elapsed() > REST * 10)
+    }
+
+    pub(crate) async fn call<'a, T, F>(
+        &'a self,
+        deadline: Duration,
+        call: impl FnOnce(&'a dyn Store) -> F,
+    ) -> Result<T, Missed>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        if self.failed().is_some_and(|at| at.elapsed() < REST) {
+            return Err(Missed::Down);
+        }
+        let why = match tokio::time::timeout(deadline, call(&*self.store)).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(StoreError::Conflict)) => return Err(Missed::Conflict),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("it did not answer within {} s", deadline.as_secs()),
+        };
+        self.report(&why);
+        Err(Missed::Down)
+    }
+
+    pub(crate) fn report(&self, why: &str) {
+        *self.failed.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        self.metrics.store_errors.inc();
+        tracing::error!(
+            "THE STORE IS FAILING, so folds are kept in memory only and cannot be recalled: {why}"
+        );
+    }
+
+    fn failed(&self) -> Option<Instant> {
+        *self.failed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

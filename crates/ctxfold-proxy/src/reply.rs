@@ -1,0 +1,217 @@
+//! The upstream's reply. Its start is read for an error that compaction can cure, and then all of
+//! it is passed on as it comes, with its usage noted on the way.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::{StatusCode, header};
+use axum::response::Response;
+use bytes::Bytes;
+use ctxfold::internal::http::{UsageMeter, classify, classify_event};
+use ctxfold::{Format, ModelError};
+use futures_util::{StreamExt, stream};
+use memchr::memmem;
+use tokio::time::{Instant, timeout_at};
+
+use crate::body;
+use crate::upstream::end_to_end;
+
+/// No more of a reply, or of one of its events, is held in order to read it.
+const MAX_HELD_BYTES: usize = 4 << 20;
+/// The events that open a stream are held back this long at most, in case an overflow follows.
+const MAX_HOLD: Duration = Duration::from_secs(15);
+/// Events that come before the model has read the prompt.
+const PREAMBLE: [&str; 5] =
+    ["response.created", "response.in_progress", "response.queued", "ping", "keepalive"];
+
+pub(crate) struct Reply {
+    response: reqwest::Response,
+    /// What was read of its body.
+    start: Vec<u8>,
+    /// Why reading it failed, which the client must see in its turn.
+    broken: Option<reqwest::Error>,
+    /// The error that it holds.
+    pub(crate) error: Option<ModelError>,
+}
+
+/// What is learnt from a reply while it is passed on.
+pub(crate) enum Lesson {
+    PromptTokens(usize),
+    /// An overflow that came too late to recover from, with the window if it named one.
+    Overflow(Option<usize>),
+}
+
+/// Reads a reply's events, or its one JSON body, for lessons.
+pub(crate) struct Tap {
+    usage: UsageMeter,
+    reported: usize,
+    learn: Box<dyn FnMut(Lesson) + Send>,
+}
+
+impl Reply {
+    pub(crate) fn unread(response: reqwest::Response) -> Self {
+        Self { response, start: Vec::new(), broken: None, error: None }
+    }
+
+    /// Reads enough to know whether it is an error. A stream's opening events are held back only
+    /// if the request `may_overflow`.
+    pub(crate) async fn open(response: reqwest::Response, may_overflow: bool) -> Self {
+        let mut reply = Self::unread(response);
+        let (status, encoding) = (reply.status(), body::encoding(reply.response.headers()));
+        if status.is_success() && reply.is_stream() {
+            if may_overflow && encoding.is_none() {
+                reply.read_preamble().await;
+            }
+            return reply;
+        }
+        while reply.start.len() < MAX_HELD_BYTES && reply.read_chunk().await {
+            // Some servers stream without saying so.
+            if status.is_success() && reply.is_stream() {
+                return reply;
+            }
+        }
+        let unpacked =
+            encoding.and_then(|encoding| body::unpack(&encoding, &reply.start, MAX_HELD_BYTES));
+        let whole = unpacked.as_ref().unwrap_or(&reply.start);
+        reply.error = if status.is_success() {
+            error_in(whole)
+        } else {
+            Some(classify(status.as_u16(), whole))
+        };
+        reply
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        self.response.status()
+    }
+
+    /// The reply for the client. Dropping it closes the upstream's connection.
+    pub(crate) fn relay(self, mut tap: Option<Tap>) -> Response {
+        if let Some(mut tap) = tap.take_if(|_| !self.is_stream()) {
+            tap.read(&self.start);
+        }
+        let (status, headers) = (self.status(), end_to_end(self.response.headers()));
+        let Self { response, start, broken, .. } = self;
+        let start = (!start.is_empty()).then(|| Ok(Bytes::from(start)));
+        let mut events = Events::default();
+        let chunks =
+            stream::iter(start.into_iter().chain(broken.map(Err))).chain(response.bytes_stream());
+        let chunks = chunks.inspect(move |chunk| {
+            if let (Some(tap), Ok(chunk)) = (&mut tap, chunk) {
+                events.feed(chunk, |data| tap.read(data));
+            }
+        });
+        // A pause lets the server send what it has before an error closes the connection.
+        let chunks = chunks.then(async |chunk| {
+            if chunk.is_err() {
+                tokio::task::yield_now().await;
+            }
+            chunk
+        });
+        let mut relayed = Response::new(Body::from_stream(chunks));
+        (*relayed.status_mut(), *relayed.headers_mut()) = (status, headers);
+        relayed
+    }
+
+    fn is_stream(&self) -> bool {
+        let kind = self
+            .response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .map_or(&[][..], |kind| kind.as_bytes());
+        kind.starts_with(b"text/event-stream")
+            || self.start.starts_with(b"data:")
+            || self.start.starts_with(b"event:")
+    }
+
+    /// False at the end.
+    async fn read_chunk(&mut self) -> bool {
+        match self.response.chunk().await {
+            Ok(chunk) => chunk.map(|chunk| self.start.extend_from_slice(&chunk)).is_some(),
+            Err(error) => {
+                self.broken = Some(error);
+                false
+            }
+        }
+    }
+
+    async fn read_preamble(&mut self) {
+        let deadline = Instant::now() + MAX_HOLD;
+        let (mut events, mut has_begun) = (Events::default(), false);
+        while !has_begun && self.start.len() < MAX_HELD_BYTES {
+            let read = self.start.len();
+            if timeout_at(deadline, self.read_chunk()).await != Ok(true) {
+                // Some servers label a plain error as a stream.
+                self.error = error_in(&self.start);
+                return;
+            }
+            events.feed(&self.start[read..], |data| {
+                if !has_begun {
+                    self.error = error_in(data);
+                    has_begun = self.error.is_some() || !is_preamble(data);
+                }
+            });
+        }
+    }
+}
+
+impl Tap {
+    pub(crate) fn new(format: Format, learn: impl FnMut(Lesson) + Send + 'static) -> Self {
+        Self { usage: UsageMeter::new(format), reported: 0, learn: Box::new(learn) }
+    }
+
+    fn read(&mut self, json: &[u8]) {
+        self.usage.read(json);
+        // Later figures add what the provider's own tools read, which is not part of the view.
+        if let Some(usage) = self.usage.usage().filter(|_| self.reported == 0) {
+            self.reported = usage.input;
+            (self.learn)(Lesson::PromptTokens(usage.input));
+        }
+        if let Some(ModelError::Overflow { window, .. }) = error_in(json) {
+            (self.learn)(Lesson::Overflow(window));
+        }
+    }
+}
+
+/// Most events are text, and are not parsed.
+fn error_in(json: &[u8]) -> Option<ModelError> {
+    memmem::find(json, b"error\"").or_else(|| memmem::find(json, b"failed\""))?;
+    classify_event(json)
+}
+
+fn is_preamble(data: &[u8]) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Typed {
+        r#type: String,
+    }
+    let kind = serde_json::from_slice::<Typed>(data).map(|event| event.r#type);
+    kind.is_ok_and(|kind| PREAMBLE.contains(&kind.as_str()) || kind.ends_with("rate_limits"))
+}
+
+/// Finds the `data:` lines of a stream in its chunks, without changing or delaying them.
+#[derive(Default)]
+struct Events {
+    line: Vec<u8>,
+}
+
+impl Events {
+    fn feed(&mut self, chunk: &[u8], mut on_data: impl FnMut(&[u8])) {
+        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+            if self.line.len() < MAX_HELD_BYTES {
+                self.line.extend_from_slice(piece);
+            }
+            if piece.ends_with(b"\n") {
+                // llama.cpp has sent its errors in a field of their own.
+                let line = std::mem::take(&mut self.line);
+                let error = line
+                    .strip_prefix(b"error:")
+                    .map(|error| [b"{\"error\":", error, b"}"].concat());
+                line.strip_prefix(b"data:")
+                    .or(error.as_deref())
+                    .map(<[u8]>::trim_ascii)
+                    .into_iter()
+                    .for_each(&mut on_data);
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What each request is for.
+
+use std::sync::Arc;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::http::{Method, header};
+use axum::response::{IntoResponse, Response};
+use ctxfold::Format;
+use futures_util::StreamExt;
+
+use crate::body::{MAX_BODY_BYTES, stated_length};
+use crate::metrics::Handling;
+use crate::refusal::Refusal;
+use crate::{Proxy, exchange, reply};
+
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(crate) async fn dispatch(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
+    let (request, body) = request.into_parts();
+    let path = request.uri.path().trim_end_matches('/');
+    let is_upgrade = request
+        .headers
+        .get(header::UPGRADE)
+        .is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let outcome = match (&request.method, path, format_at(path)) {
+        _ if is_upgrade => Err(Refusal::WebSocket),
+        (&Method::GET | &Method::HEAD, "/healthz", _) => Ok(health(&proxy)),
+        (&Method::GET, "/metrics", _) => Ok((
+            [(header::CONTENT_TYPE, OPENMETRICS)],
+            proxy.metrics.encode(proxy.in_flight.bytes()),
+        )
+            .into_response()),
+        (&Method::POST, _, Some(format)) => exchange::compact(&proxy, format, &request, body).await,
+        _ => pass(&proxy, &request, body).await,
+    };
+    outcome.unwrap_or_else(|refusal| {
+        proxy.metrics.request(Handling::Refused);
+        refusal.into_response()
+    })
+}
+
+fn format_at(path: &str) -> Option<Format> {
+    let routes = [
+        ("/chat/completions", Format::Chat),
+        ("/messages", Format::Anthropic),
+        ("/responses", Format::Responses),
+    ];
+    routes
+        .into_iter()
+        .find(|(end, _)| path.ends_with(end) && !path.contains("/threads/"))
+        .map(|(_, format)| format)
+}
+
+/// Requests go through without the store, so its failure is reported but is not ill health.
+fn health(proxy: &Proxy) -> Response {
+    let store = if proxy.store.is_working() { "ok" } else { "failing" };
+    (
+        [(header::CONTENT_TYPE, "application/json")],
+        format!("{{\"status\":\"ok\",\"store\":\"{store}\"}}\n"),
+    )
+        .into_response()
+}
+
+/// Streams a request that is none of ours to the upstream, and its reply back.
+async fn pass(proxy: &Proxy, request: &Parts, body: Body) -> Result<Response, Refusal> {
+    stated_length(&request.headers)?;
+    let target = proxy.upstream.target(request)?;
+    let size = Arc::new(std::sync::atomic::AtomicUsize::new(0));
+    let (sent, order) = (Arc::clone(&size), std::sync::atomic::Ordering::Relaxed);
+    let bounded = move |chunk: Result<bytes::Bytes, axum::Error>| {
+        let chunk = chunk?;
+        let is_within = sent.fetch_add(chunk.len(), order) + chunk.len() <= MAX_BODY_BYTES;
+        if is_within { Ok(chunk) } else { Err(axum::Error::new("the body is too large")) }
+    };
+    let body = (!body.is_end_stream())
+        .then(|| reqwest::Body::wrap_stream(body.into_data_stream().map(bounded)));
+    let response = target.send(body).await;
+    if size.load(order) > MAX_BODY_BYTES {
+        return Err(Refusal::TooLarge);
+    }
+    let response = reply::Reply::unread(response?).relay(None);
+    proxy.metrics.request(Handling::Passed);
+    Ok(response)
+}

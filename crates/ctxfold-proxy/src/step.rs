@@ -1,0 +1,268 @@
+//! One request of one conversation: its fold, its window, and what to change when it is refused.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::http::request::Parts;
+use ctxfold::{
+    Budget, CompactOptions, CompactionResult, Compactor, Error, Meter, Model, Reason, Strategy,
+};
+use ctxfold_core::{Outbound, Request, window_after_overflow};
+use tokio::runtime::Handle;
+use tokio::task::block_in_place;
+
+use crate::Proxy;
+use crate::caller::Caller;
+use crate::folds::{Chain, Known};
+use crate::upstream::Target;
+use crate::windows::Route;
+
+/// No model's window is smaller, so a smaller request is not held up to learn its window, and an
+/// error that suggests one is about something else.
+pub(crate) const LEAST_WINDOW: usize = 1000;
+
+pub(crate) struct Step {
+    pub(crate) proxy: Arc<Proxy>,
+    pub(crate) request: Request,
+    pub(crate) target: Target,
+    pub(crate) caller: Caller,
+    pub(crate) chain: Chain,
+    pub(crate) route: Arc<Route>,
+    pub(crate) meter: Meter,
+    pub(crate) fold: Option<Arc<Known>>,
+    pub(crate) window: Option<usize>,
+    /// Whether the upstream is known to accept this caller, so that the store may be written.
+    is_trusted: bool,
+    /// The window that this request's overflows point to. A cure that works confirms it.
+    pub(crate) suspected: Option<usize>,
+}
+
+impl Step {
+    pub(crate) async fn new(
+        proxy: &Arc<Proxy>,
+        parts: &Parts,
+        target: Target,
+        mut request: Request,
+    ) -> Self {
+        let (caller, model) = (proxy.callers.identify(parts), request.model().as_bytes());
+        let scope = caller.scope.as_bytes();
+        // Some providers name the model in the path and not in the body.
+        let place = parts.uri.path().trim_start_matches("/v1").as_bytes();
+        let lookup =
+            proxy.callers.key(&[b"folds", scope, model, place, proxy.fold_settings.as_bytes()]);
+        let mut route_key = vec![&b"route"[..], scope, model, place];
+        let upstream = proxy.upstream.to_string();
+        route_key.push(upstream.as_bytes());
+        route_key.extend(
+            ["anthropic-beta", "openai-beta"]
+                .iter()
+                .flat_map(|name| parts.headers.get_all(*name))
+                .map(|value| value.as_bytes()),
+        );
+
+        let chain = Chain { ids: request.ids(&caller.scope), scope: caller.scope.clone(), lookup };
+        let trail = proxy.folds.trail(&request, &chain);
+        let (route, fold) = tokio::join!(
+            proxy.windows.route(proxy.callers.key(&route_key)),
+            proxy.folds.find(&request, &chain, trail.as_ref())
+        );
+        let fold = fold.filter(|known| request.history.apply(Arc::clone(&known.fold)).is_ok());
+        proxy.config.compaction.pinned.iter().for_each(|text| request.history.pin(text));
+
+        let is_same_view = trail
+            .as_ref()
+            .is_some_and(|trail| trail.fold.as_ref() == fold.as_ref().map(|known| &known.handle));
+        let mut meter =
+            trail.map_or_else(|| route.facts().meter.for_other_conversation(), |trail| trail.meter);
+        if !is_same_view {
+            meter.rewritten();
+        }
+        // A fold in a credential's own scope shows that the credential was accepted before.
+        let is_trusted = proxy
+            .callers
+            .is_accepted(&caller)
+            .unwrap_or(fold.is_some() && !proxy.config.proxy.shared);
+        let proxy = Arc::clone(proxy);
+        let mut step = Self {
+            proxy,
+            request,
+            target,
+            caller,
+            chain,
+            route,
+            meter,
+            fold,
+            window: None,
+            is_trusted,
+            suspected: None,
+        };
+        step.window = step.find_window().await;
+        step
+    }
+
+    pub(crate) fn budget(&self) -> Budget {
+        let cap = self.request.output_cap();
+        let for_window = |window| {
+            // A reserve that was set for a larger model must not stop this one's requests.
+            let budget = self.proxy.compactor.budget(window, cap);
+            budget.or_else(|_| Compactor::default().budget(window, cap)).ok()
+        };
+        self.window.and_then(for_window).unwrap_or_default().calibrated(&self.meter)
+    }
+
+    /// The body to send, after a fold if one is due.
+    pub(crate) async fn prepare(&mut self) -> Outbound {
+        let budget = self.budget();
+        let outbound = self.request.outbound(&budget);
+        let is_due = budget.should_compact(outbound.tokens)
+            && self.proxy.compactor.is_due(&self.request.history, &budget);
+        if is_due
+            && self
+                .fold_now(budget.first_threshold().map_or(Reason::Requested, Reason::Reached))
+                .await
+        {
+            return self.request.outbound(&self.budget());
+        }
+        outbound
+    }
+
+    /// A smaller request after `sent` overflowed, if there is one.
+    pub(crate) async fn after_overflow(
+        &mut self,
+        sent: &Outbound,
+        named: Option<usize>,
+    ) -> Option<Outbound> {
+        // A lower cap alone gets one try. After that it is the prompt that must shrink.
+        let is_first = self.suspected.is_none();
+        let cap =
+            sent.cap.unwrap_or(0).min(if is_first { usize::MAX } else { self.budget().reserve() });
+        let largest = self.route.facts().largest;
+        let window = window_after_overflow(self.window, named, sent.tokens, cap);
+        let window = if named.is_none() && is_first && largest < sent.tokens {
+            window.max(largest)
+        } else {
+            window
+        };
+        if window < LEAST_WINDOW && named.is_none() {
+            return None;
+        }
+        (self.window, self.suspected) = (Some(window), Some(window));
+
+        let lowered = self.request.outbound(&self.budget());
+        let is_cap_lower = lowered.cap < sent.cap;
+        if is_first && is_cap_lower && !self.budget().should_compact(lowered.tokens) {
+            return Some(lowered);
+        }
+        (self.fold_now(Reason::Overflow).await || is_cap_lower)
+            .then(|| self.request.outbound(&self.budget()))
+    }
+
+    /// A request with no signed reasoning in it.
+    pub(crate) async fn after_signature_error(&mut self) -> Option<Outbound> {
+        self.fold_now(Reason::Signature).await.then(|| self.request.outbound(&self.budget()))
+    }
+
+    /// Commits the fold in force if the store does not have it yet.
+    pub(crate) async fn commit(&mut self) {
+        let Some(known) = self.fold.clone().filter(|known| !known.is_saved()) else { return };
+        let winner = self.proxy.folds.commit(known, &self.request, &self.chain).await;
+        if self.request.history.apply(Arc::clone(&winner.fold)).is_ok() {
+            self.fold = Some(winner);
+        }
+    }
+
+    async fn find_window(&self) -> Option<usize> {
+        let (proxy, name) = (&self.proxy, self.request.model());
+        let mut stated =
+            proxy.windows.given.or_else(|| proxy.config.window_of_provider_model(name));
+        let size = || {
+            self.request
+                .unfolded_tokens(&Budget::default())
+                .saturating_add(self.request.output_cap().unwrap_or(0))
+        };
+        if stated.is_none() && size() > LEAST_WINDOW / 2 {
+            stated = self
+                .route
+                .listed(|| self.target.model(self.request.history.format(), name).ok())
+                .await;
+        }
+        stated.into_iter().chain(self.route.learned()).min()
+    }
+
+    /// False if the view stays as it is.
+    async fn fold_now(&mut self, reason: Reason) -> bool {
+        let (proxy, started) = (Arc::clone(&self.proxy), Instant::now());
+        let (handle, _) = proxy.folds.next(&self.chain, self.fold.as_deref());
+        let options = CompactOptions::new(self.budget()).because(reason).handle(handle);
+        let result = match self.fold_simply(&options).await {
+            Some(result) => Ok(result),
+            None => self.fold_by_ledger(options).await,
+        };
+        let (fold, receipt) = match result {
+            Ok(CompactionResult { fold: Some(fold), receipt, .. }) => (fold, receipt),
+            Ok(_) => return false,
+            Err(why) => {
+                tracing::warn!("the request cannot be compacted, and is sent as it is: {why}");
+                return false;
+            }
+        };
+        self.fold = Some(proxy.folds.made(fold, &self.chain, self.fold.as_deref()));
+        self.meter.rewritten();
+        if self.is_trusted {
+            self.commit().await;
+        }
+        proxy.metrics.fold(reason);
+        tracing::info!(
+            handle = self.fold.as_ref().map(|known| known.handle.as_str()),
+            model = ?self.request.model().chars().take(80).collect::<String>(),
+            reason = reason.to_string(),
+            tokens_before = receipt.tokens_before,
+            tokens_after = receipt.tokens_after,
+            window = self.window,
+            folded = receipt.folded,
+            clipped = receipt.clipped.len(),
+            summary_through = receipt.summary_through,
+            ms = started.elapsed().as_millis() as u64,
+            "fold",
+        );
+        true
+    }
+
+    async fn fold_by_ledger(&mut self, options: CompactOptions) -> Result<CompactionResult, Error> {
+        let ready = self.proxy.summaries.ready(&self.request, &self.chain).await;
+        let options = ready.into_iter().fold(options, CompactOptions::summary);
+        // It calls no model, so it is all computation.
+        block_in_place(|| {
+            Handle::current()
+                .block_on(self.proxy.ledger.compact(&mut self.request.history, &options))
+        })
+    }
+
+    /// The simple strategy is nothing but its summary, so it alone waits for one.
+    async fn fold_simply(&mut self, options: &CompactOptions) -> Option<CompactionResult> {
+        let proxy = &self.proxy;
+        if proxy.config.compaction.strategy != Strategy::Simple || !proxy.config.proxy.summaries {
+            return None;
+        }
+        let model: Arc<dyn Model> = match &proxy.summaries.separate {
+            Some(model) => proxy.callers.is_accepted(&self.caller)?.then(|| Arc::clone(model))?,
+            None => Arc::new(self.upstream_model()?),
+        };
+        let result = proxy
+            .compactor
+            .clone()
+            .summariser(model)
+            .compact(&mut self.request.history, options)
+            .await;
+        result
+            .inspect_err(|why| {
+                tracing::warn!("the simple strategy failed, so the ledger makes this fold: {why}")
+            })
+            .ok()
+    }
+
+    pub(crate) fn upstream_model(&self) -> Option<ctxfold::HttpModel> {
+        let model = self.target.model(self.request.history.format(), self.request.model()).ok()?;
+        Some(self.window.into_iter().fold(model, ctxfold::HttpModel::max_context_size))
+    }
+}

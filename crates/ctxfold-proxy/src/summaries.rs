@@ -1,0 +1,173 @@
+//! Summaries, written in the background ahead of the trigger. A fold takes one if it is ready.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ctxfold::internal::{Summarised, summarise};
+use ctxfold::store::MessageId;
+use ctxfold::{CompactOptions, Error, Fold, Model, ModelError, Role, Strategy, Summary};
+use ctxfold_core::{Request, SummaryOrder, accept_summary, summary_ahead};
+use quick_cache::sync::Cache;
+use tokio::sync::Semaphore;
+
+use crate::folds::Chain;
+use crate::guarded::{GuardedStore, READ_DEADLINE};
+use crate::inflight::Held;
+use crate::step::Step;
+
+const MAX_AT_ONCE: usize = 64;
+const DEADLINE: Duration = Duration::from_secs(600);
+/// How long a summary waits in the store for its fold.
+const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const REMEMBERED_SUMMARIES: usize = 2000;
+const REMEMBERED_ATTEMPTS: usize = 20_000;
+
+pub(crate) struct Summaries {
+    store: Arc<GuardedStore>,
+    pub(crate) separate: Option<Arc<dyn Model>>,
+    /// By lookup and the id of the last message that each covers.
+    written: Cache<(String, MessageId), Arc<str>>,
+    attempts: Cache<String, ()>,
+    slots: Arc<Semaphore>,
+}
+
+impl Summaries {
+    pub(crate) fn new(store: Arc<GuardedStore>, separate: Option<Arc<dyn Model>>) -> Self {
+        let (written, attempts) =
+            (Cache::new(REMEMBERED_SUMMARIES), Cache::new(REMEMBERED_ATTEMPTS));
+        Self { store, separate, written, attempts, slots: Arc::new(Semaphore::new(MAX_AT_ONCE)) }
+    }
+
+    /// The latest summary of this very chain, if it covers more than the fold's.
+    pub(crate) async fn ready(&self, request: &Request, chain: &Chain) -> Option<Summary> {
+        let covered =
+            request.history.fold().and_then(Fold::summary).map_or(0, |summary| summary.through);
+        let own = request.ends().take_while(|len| *len > covered).find_map(|len| {
+            Some(Summary::new(&*self.written.get(&(chain.lookup.clone(), chain.ids[len]))?, len))
+        });
+        let key = summary_key(request, chain);
+        let stored = self.store.call(READ_DEADLINE, |store| store.fact(&key)).await.ok().flatten();
+        let stored =
+            stored.and_then(|value| serde_json::from_str::<(usize, String, String)>(&value).ok());
+        let is_of_chain = |through: usize, id: &str| {
+            chain.ids.get(through).is_some_and(|own| own.to_string() == id)
+        };
+        let stored =
+            stored.filter(|(through, id, _)| *through > covered && is_of_chain(*through, id));
+        own.into_iter()
+            .chain(stored.map(|(through, _, text)| Summary::new(text, through)))
+            .max_by_key(|summary| summary.through)
+    }
+
+    async fn keep(&self, summary: &Summary, request: &Request, chain: &Chain) {
+        let id = chain.ids[summary.through];
+        self.written.insert((chain.lookup.clone(), id), summary.text.as_str().into());
+        let (key, value) = (
+            summary_key(request, chain),
+            serde_json::json!([summary.through, id.to_string(), summary.text]).to_string(),
+        );
+        let _ =
+            self.store.call(READ_DEADLINE, |store| store.set_fact(&key, &value, LIFETIME)).await;
+    }
+}
+
+/// Starts a summary if the trigger is near. There is one attempt between two folds, by one replica.
+pub(crate) fn start_if_near(step: Step, tokens: usize, held: Held) {
+    let (config, summaries) = (&step.proxy.config, &step.proxy.summaries);
+    if !config.proxy.summaries || config.compaction.strategy != Strategy::Ledger {
+        return;
+    }
+    let Some(order) = summary_ahead(&step.request.history, &step.budget(), tokens) else { return };
+    let since = step.fold.as_ref().map_or(0, |known| known.fold.made_at());
+    let attempt =
+        format!("attempt {} {}", step.chain.lookup, first_reply(&step.request, &step.chain, since));
+    let Ok(slot) = Arc::clone(&summaries.slots).try_acquire_owned() else { return };
+    if summaries.attempts.get(&attempt).is_some() {
+        return;
+    }
+    summaries.attempts.insert(attempt.clone(), ());
+    tokio::spawn(async move {
+        let (_slot, _held) = (slot, held);
+        let store = &step.proxy.summaries.store;
+        if store.call(READ_DEADLINE, |store| store.claim(&attempt, "", DEADLINE)).await == Ok(false)
+        {
+            return;
+        }
+        let outcome = tokio::time::timeout(DEADLINE, write(&step, order)).await;
+        let outcome = outcome.unwrap_or(Err(ModelError::Timeout(DEADLINE).into()));
+        step.proxy.metrics.summary(outcome.is_ok());
+        if let Err(why) = outcome {
+            tracing::warn!("no summary, so the ledger alone makes the next fold: {why}");
+        }
+    });
+}
+
+async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
+    let (summaries, request, chain) = (&step.proxy.summaries, &step.request, &step.chain);
+    let late = summaries.ready(request, chain).await;
+    let model: Arc<dyn Model> = match (&summaries.separate, step.upstream_model()) {
+        (Some(model), _) => Arc::clone(model),
+        (None, Some(model)) => {
+            if let Some(summary) = write_from_cache(step, &model, order, late.as_ref()).await? {
+                summaries.keep(&summary, request, chain).await;
+                return Ok(());
+            }
+            Arc::new(model)
+        }
+        (None, None) => return Err(Error::NoModel),
+    };
+    let options =
+        late.into_iter().fold(CompactOptions::new(step.budget()), CompactOptions::summary);
+    let Summarised { summary, failure, .. } =
+        summarise(&request.history, order, &*model, &options).await;
+    if let Some(summary) = &summary {
+        summaries.keep(summary, request, chain).await;
+    }
+    failure.map_or(Ok(()), Err)
+}
+
+/// Asks in the agent's own form. `None` means that a flat transcript may still do.
+async fn write_from_cache(
+    step: &Step,
+    model: &ctxfold::HttpModel,
+    order: SummaryOrder,
+    late: Option<&Summary>,
+) -> Result<Option<Summary>, Error> {
+    let is_allowed = !step.route.facts().needs_flat_summary;
+    let Some(body) =
+        is_allowed.then(|| step.request.summary_body(order, late, &step.budget())).flatten()
+    else {
+        return Ok(None);
+    };
+    match model.send_body(body, &mut |_| {}).await {
+        Ok(reply) => Ok(accept_summary(&reply, order.tokens)
+            .ok()
+            .map(|text| Summary::new(text, order.through))),
+        Err(ModelError::Overflow { .. } | ModelError::Signature(_)) => Ok(None),
+        Err(error) if is_about_shape(&error) => {
+            step.route.facts().needs_flat_summary = true;
+            Ok(None)
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// llama.cpp reports what its chat template refuses as a server error.
+fn is_about_shape(error: &ModelError) -> bool {
+    let ModelError::Provider { status, message, .. } = error else { return false };
+    matches!(status, 400 | 422)
+        || ["template", "role"].iter().any(|word| message.to_lowercase().contains(word))
+}
+
+/// Conversations often share their opening, but hardly ever a model's reply.
+fn first_reply(request: &Request, chain: &Chain, after: usize) -> MessageId {
+    let history = &request.history;
+    let is_reply = |number: &usize| {
+        history.message(*number).is_some_and(|message| message.role() == Role::Assistant)
+    };
+    chain.ids[(after + 1..=history.len()).find(is_reply).unwrap_or(history.len())]
+}
+
+fn summary_key(request: &Request, chain: &Chain) -> String {
+    format!("summary {} {}", chain.lookup, first_reply(request, chain, 0))
+}

@@ -1,0 +1,150 @@
+//! The window of each route: one model of the upstream, for one scope and one beta header.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use ctxfold::{HttpModel, Meter, Model};
+use quick_cache::sync::Cache;
+
+use crate::guarded::{GuardedStore, READ_DEADLINE};
+
+/// Providers raise their limits, and finding one again costs a single refused request.
+const LEARNED_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+/// Local servers are restarted with other windows.
+const LISTING_LIFETIME: Duration = Duration::from_secs(300);
+/// How often the store is asked what other replicas have learnt.
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+const REMEMBERED_ROUTES: usize = 10_000;
+
+pub(crate) struct Windows {
+    store: Arc<GuardedStore>,
+    /// The flag's window, for every model.
+    pub(crate) given: Option<usize>,
+    routes: Cache<String, Arc<Route>>,
+}
+
+pub(crate) struct Route {
+    key: String,
+    store: Arc<GuardedStore>,
+    facts: Mutex<Facts>,
+    /// Held while the provider is asked, so that it is asked once.
+    listed: tokio::sync::Mutex<Option<(Option<usize>, Instant)>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Facts {
+    /// A window that an error showed, and when that stops being believed.
+    learned: Option<(usize, SystemTime)>,
+    synced: Option<Instant>,
+    /// The largest prompt that was accepted.
+    pub(crate) largest: usize,
+    /// The calibration that new conversations start from.
+    pub(crate) meter: Meter,
+    /// Whether the provider refused a summary request in the agent's own form.
+    pub(crate) needs_flat_summary: bool,
+}
+
+impl Windows {
+    pub(crate) fn new(store: Arc<GuardedStore>, given: Option<usize>) -> Self {
+        Self { store, given, routes: Cache::new(REMEMBERED_ROUTES) }
+    }
+
+    /// Only the first request on a route waits for the store.
+    pub(crate) async fn route(&self, key: String) -> Arc<Route> {
+        let new = async {
+            let (key, store) = (format!("window {key}"), Arc::clone(&self.store));
+            let route = Route { key, store, facts: Mutex::default(), listed: Default::default() };
+            route.sync().await;
+            Ok::<_, std::convert::Infallible>(Arc::new(route))
+        };
+        let Ok(route) = self.routes.get_or_insert_async(&key, new).await;
+        route
+    }
+}
+
+impl Route {
+    pub(crate) fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn learned(&self) -> Option<usize> {
+        self.facts()
+            .learned
+            .filter(|(_, expires)| *expires > SystemTime::now())
+            .map(|(window, _)| window)
+    }
+
+    /// The window in the provider's listing. An old answer is used while a new one is fetched.
+    pub(crate) async fn listed(
+        self: &Arc<Self>,
+        model: impl FnOnce() -> Option<HttpModel>,
+    ) -> Option<usize> {
+        let mut listed = self.listed.lock().await;
+        match *listed {
+            Some((window, at)) if at.elapsed() < LISTING_LIFETIME => window,
+            Some((window, _)) => {
+                *listed = Some((window, Instant::now()));
+                let (route, model) = (Arc::clone(self), model()?);
+                tokio::spawn(async move {
+                    let window = model.window().await.or(window);
+                    *route.listed.lock().await = Some((window, Instant::now()));
+                });
+                window
+            }
+            None => listed.insert((model()?.window().await, Instant::now())).0,
+        }
+    }
+
+    pub(crate) fn learn(self: &Arc<Self>, window: usize) {
+        let expires = SystemTime::now() + LEARNED_LIFETIME;
+        let mut facts = self.facts();
+        (facts.learned, facts.largest) = (Some((window, expires)), facts.largest.min(window));
+        let (route, value) =
+            (Arc::clone(self), serde_json::json!([window, seconds(expires)]).to_string());
+        tokio::spawn(async move {
+            route
+                .store
+                .call(READ_DEADLINE, |store| store.set_fact(&route.key, &value, LEARNED_LIFETIME))
+                .await
+        });
+    }
+
+    /// Notes a prompt that the provider read whole. One above a learned window raises that.
+    pub(crate) fn accepted(self: &Arc<Self>, tokens: usize) {
+        if self.learned().is_some_and(|window| tokens > window) {
+            self.learn(tokens);
+        }
+        let mut facts = self.facts();
+        facts.largest = facts.largest.max(tokens);
+    }
+
+    pub(crate) fn sync_in_background(self: &Arc<Self>) {
+        let mut facts = self.facts();
+        if facts.synced.is_none_or(|at| at.elapsed() > SYNC_INTERVAL) {
+            facts.synced = Some(Instant::now());
+            let route = Arc::clone(self);
+            tokio::spawn(async move { route.sync().await });
+        }
+    }
+
+    /// Takes the stored window if it was learnt later than ours.
+    async fn sync(&self) {
+        let stored =
+            self.store.call(READ_DEADLINE, |store| store.fact(&self.key)).await.ok().flatten();
+        let stored = stored.and_then(|value| serde_json::from_str::<(usize, f64)>(&value).ok());
+        let mut facts = self.facts();
+        let own = facts.learned.map_or(0.0, |(_, expires)| seconds(expires));
+        if let Some((window, expires)) =
+            stored.filter(|(window, expires)| *window > 0 && *expires > own)
+        {
+            let expires = Duration::try_from_secs_f64(expires)
+                .ok()
+                .and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since));
+            facts.learned = expires.map(|expires| (window, expires));
+        }
+    }
+}
+
+fn seconds(time: SystemTime) -> f64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0.0, |since| since.as_secs_f64())
+}
