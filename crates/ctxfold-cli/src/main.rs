@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{compact, inspect, mcp, recall, run, serve, store};
+use crate::commands::{compact, inspect, mcp, recall, replay, run, serve, store};
 
 /// Keeps an LLM conversation inside the model's window.
 #[derive(Parser)]
@@ -38,6 +38,8 @@ enum Command {
     Run(run::Args),
     /// Search a conversation, or print one of its messages
     Recall(recall::Args),
+    /// Show what compaction would have kept and cost on recorded conversations
+    Replay(replay::Args),
     /// Talk to a model in a conversation that is saved and never overflows
     Chat(commands::chat::Args),
     /// Serve the recall tool over MCP on standard input and output
@@ -59,6 +61,7 @@ async fn main() -> ExitCode {
             Err(failure) => Err(failure),
         },
         Command::Recall(args) => recall::run(args).await,
+        Command::Replay(args) => replay::run(args).await,
         Command::Chat(args) => commands::chat::run(args).await,
         Command::Mcp(args) => mcp::run(args).await,
         Command::Store(args) => store::run(args).await,

@@ -44,6 +44,12 @@ pub fn summary_ahead(history: &History, budget: &Budget, tokens: usize) -> Optio
     Some(SummaryOrder { through: history.len(), tokens })
 }
 
+/// What asking for this summary adds to the view.
+pub fn summary_request_tokens(history: &History, order: SummaryOrder, budget: &Budget) -> usize {
+    let room = budget.window().unwrap_or(0);
+    ask(history, order, None, room, budget).map_or(0, |ask| estimate_tokens(&ask))
+}
+
 impl Request {
     /// This request turned into one for a summary of all of it, if it can be without losing the
     /// cache or overflowing. `late` is a summary that came after the fold in force was made.
@@ -59,7 +65,7 @@ impl Request {
             body.object("thinking").and_then(|thinking| thinking.get("budget_tokens")?.number());
         let free = budget.window()?.checked_sub(share(budget.count(history), 1.05))?;
         let least_cap = order.tokens + thinking.unwrap_or(0);
-        let ask = self.ask(order, late, free.checked_sub(least_cap)?, budget)?;
+        let ask = ask(history, order, late, free.checked_sub(least_cap)?, budget)?;
         let most_cap =
             free.checked_sub(share(estimate_tokens(&ask), 1.3)).filter(|cap| *cap >= least_cap)?;
         let cap = (order.tokens + thinking.unwrap_or(REASONING_TOKENS.min(budget.window()? / 16)))
@@ -91,36 +97,34 @@ impl Request {
         };
         changes.into_iter().try_fold(self.with_messages(&view), set)
     }
+}
 
-    /// The instruction, after whatever the summary needs that the view does not show.
-    fn ask(
-        &self,
-        order: SummaryOrder,
-        late: Option<&Summary>,
-        room: usize,
-        budget: &Budget,
-    ) -> Option<String> {
-        let fold = self.history.fold();
-        let covered = late.or(fold.and_then(Fold::summary)).map_or(0, |summary| summary.through);
-        let late = late.map(|late| {
-            EARLIER.replace("{through}", &late.through.to_string()) + &fenced(&late.text)
-        });
-        let start = format!("{INLINE}\n{}", late.unwrap_or_default());
-        let end = instruction(order.tokens, None);
+/// The instruction, after whatever the summary needs that the view does not show.
+fn ask(
+    history: &History,
+    order: SummaryOrder,
+    late: Option<&Summary>,
+    room: usize,
+    budget: &Budget,
+) -> Option<String> {
+    let fold = history.fold();
+    let covered = late.or(fold.and_then(Fold::summary)).map_or(0, |summary| summary.through);
+    let late = late
+        .map(|late| EARLIER.replace("{through}", &late.through.to_string()) + &fenced(&late.text));
+    let start = format!("{INLINE}\n{}", late.unwrap_or_default());
+    let end = instruction(order.tokens, None);
 
-        let missing = fold.map_or(0, Fold::folded).saturating_sub(covered);
-        let gap = Latest::new(&self.history.since(covered)[..missing], covered + 1).text_only();
-        let room =
-            share(room, 0.75).checked_sub(estimate_tokens(&start) + estimate_tokens(&end))?;
-        let allowed = share(budget.window()?, GAP_SHARE).max(gap.least_tokens());
-        match missing {
-            0 => Some(start + &end),
-            _ if gap.least_tokens() > room => None,
-            _ => Some(format!(
-                "{start}{GAP}{}\n{end}",
-                gap.write(allowed.min(room), &Pointer::default()).0
-            )),
-        }
+    let missing = fold.map_or(0, Fold::folded).saturating_sub(covered);
+    let gap = Latest::new(&history.since(covered)[..missing], covered + 1).text_only();
+    let room = share(room, 0.75).checked_sub(estimate_tokens(&start) + estimate_tokens(&end))?;
+    let allowed = share(budget.window()?, GAP_SHARE).max(gap.least_tokens());
+    match missing {
+        0 => Some(start + &end),
+        _ if gap.least_tokens() > room => None,
+        _ => Some(format!(
+            "{start}{GAP}{}\n{end}",
+            gap.write(allowed.min(room), &Pointer::default()).0
+        )),
     }
 }
 

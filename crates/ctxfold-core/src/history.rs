@@ -200,6 +200,19 @@ impl History {
         self.released += count;
     }
 
+    /// This conversation as it was before its first message.
+    #[must_use]
+    pub fn without_messages(&self) -> Self {
+        Self {
+            fixed: self.fixed.clone(),
+            system_tokens: self.system_tokens,
+            tool_tokens: self.tool_tokens,
+            recall_tool: self.recall_tool.clone(),
+            pinned: self.pinned.clone(),
+            ..Self::new(self.format)
+        }
+    }
+
     /// Replaces the fixed messages.
     pub fn set_fixed(&mut self, fixed: Vec<Message>) {
         self.fixed = fixed;

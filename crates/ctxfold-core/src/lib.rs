@@ -29,6 +29,7 @@ mod pairing;
 mod part;
 mod plan;
 pub mod recall;
+pub mod replay;
 mod reply;
 mod request;
 mod sendable;
@@ -42,7 +43,7 @@ mod trigger;
 mod usage;
 mod view;
 
-pub use ahead::summary_ahead;
+pub use ahead::{summary_ahead, summary_request_tokens};
 pub use breakdown::Breakdown;
 pub use budget::{Budget, Threshold, window_after_overflow};
 pub use cut::count_turns;

@@ -29,6 +29,7 @@ mod http;
 mod model;
 mod recall;
 mod receipt;
+mod replay;
 pub mod store;
 mod strategy;
 
@@ -63,6 +64,13 @@ pub mod internal {
 
     pub use crate::receipt::grouped;
     pub use crate::strategy::summarise::{Summarised, summarise};
+
+    /// Replays of recorded conversations.
+    pub mod replay {
+        pub use ctxfold_core::replay::Prices;
+
+        pub use crate::replay::{Comparison, Moment, Replay, Replayed};
+    }
 
     /// The parts of the HTTP clients.
     #[cfg(feature = "http")]

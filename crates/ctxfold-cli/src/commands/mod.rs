@@ -5,6 +5,7 @@ pub(crate) mod compact;
 pub(crate) mod inspect;
 pub(crate) mod mcp;
 pub(crate) mod recall;
+pub(crate) mod replay;
 pub(crate) mod run;
 pub(crate) mod serve;
 pub(crate) mod store;

@@ -24,7 +24,9 @@ mod words;
 mod write;
 
 pub(crate) use index::Index;
+pub(crate) use record::bare_line;
 pub(crate) use seen::Seen;
+pub(crate) use voice::call_in_text;
 pub(crate) use words::WordRoom;
 pub use write::Kept;
 pub(crate) use write::write;

@@ -182,10 +182,14 @@ pub(super) fn split_number(line: &str) -> Option<(u32, &str)> {
     Some((digits.parse().ok()?, text))
 }
 
-/// The same for a line however it is indented, numbered or signed in a diff.
-pub(super) fn line_key(line: &str) -> u64 {
+/// A line without its indentation, its number or its sign in a diff.
+pub(crate) fn bare_line(line: &str) -> &str {
     let line = split_number(line).map_or(line, |(_, text)| text);
-    fingerprint(line.strip_prefix(['+', '-']).unwrap_or(line).trim())
+    line.strip_prefix(['+', '-']).unwrap_or(line).trim()
+}
+
+pub(super) fn line_key(line: &str) -> u64 {
+    fingerprint(bare_line(line))
 }
 
 pub(super) fn name_key(name: &str) -> u64 {

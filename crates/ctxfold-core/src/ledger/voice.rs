@@ -42,6 +42,11 @@ pub(super) fn action_in(reply: &str) -> Option<(Action, &str)> {
     })
 }
 
+/// The end of a reply, from where it calls a tool in text.
+pub(crate) fn call_in_text(reply: &str) -> Option<&str> {
+    action_in(reply).map(|(_, before)| &reply[before.len()..])
+}
+
 /// What a user-role message that follows an assistant's is.
 #[derive(Debug, PartialEq)]
 pub(super) enum Voice {
