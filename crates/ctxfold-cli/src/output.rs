@@ -35,6 +35,12 @@ impl<'a> Output<'a> {
         Ok(Self { target, input })
     }
 
+    pub(crate) fn replaces_input(&self) -> bool {
+        // Opening a pipe to compare it would wait for its other end.
+        let file = self.target.filter(|target| target.is_file());
+        file.is_some_and(|file| is_input(Handle::from_path(file), self.input))
+    }
+
     /// If the target is the input, the original is first copied beside it.
     pub(crate) fn write(&self, text: &str) -> Result<(), Failure> {
         let Some(target) = self.target else { return print(text) };

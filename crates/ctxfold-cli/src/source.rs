@@ -37,7 +37,7 @@ impl Source {
 
     pub(crate) async fn recall(self) -> Result<Recall, Failure> {
         Ok(match self {
-            Self::Transcript(transcript) => Recall::of_history(transcript.history()),
+            Self::Transcript(transcript) => Recall::of_history(transcript.full_history()),
             Self::Conversation { store, name } => Recall::of_conversation(store, &name).await?,
             Self::Fold { store, handle } => Recall::of_handle(store, &handle).await?,
         })

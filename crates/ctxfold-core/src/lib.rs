@@ -61,6 +61,6 @@ pub use reply::{Reply, Stop};
 pub use request::{Memo, Noted, Outbound, Passed, Request};
 pub use summary::{Rejection, SummaryJob, SummaryOrder, SummaryRequest, accept_summary};
 pub use tool::{ToolCall, ToolResult};
-pub use transcript::{KimiEntry, Transcript, decode_text};
+pub use transcript::{KimiEntry, RecordedPrompt, Transcript, decode_text};
 pub use trigger::{LoopControl, should_auto_compact};
 pub use usage::Usage;

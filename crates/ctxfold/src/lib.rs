@@ -40,8 +40,8 @@ pub use config::{CompactionConfig, Config, ModelChoice, ProxyConfig, Strategy};
 pub use context::Context;
 pub use ctxfold_core::{
     Breakdown, Budget, Error as EngineError, Fold, Format, History, Kept, LoopControl, Measurement,
-    Message, Meter, Rejection, Reply, Role, Stop, Summary, SummaryRole, Threshold, ToolCall,
-    ToolResult, Transcript, Unchanged, Usage, estimate_tokens, should_auto_compact,
+    Message, Meter, RecordedPrompt, Rejection, Reply, Role, Stop, Summary, SummaryRole, Threshold,
+    ToolCall, ToolResult, Transcript, Unchanged, Usage, estimate_tokens, should_auto_compact,
 };
 pub use error::Error;
 #[cfg(feature = "http")]

@@ -54,6 +54,11 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let compactor = compactor(&args, &config)?;
     let output = Output::new(args.output.as_deref(), &args.file)?;
     let mut transcript = read_transcript(&args.file)?;
+    if transcript.is_log() && output.replaces_input() {
+        return Err(Failure::Usage(
+            "-o names the agent's own log, which is never written: choose another file".into(),
+        ));
+    }
     let budget = match args.settings.find_window(&config).await? {
         Some(window) => compactor.budget(window, transcript.output_cap())?,
         None if args.if_needed => {

@@ -68,3 +68,17 @@ fn a_conversation_held_by_the_provider_is_a_warning() {
     let body = r#"{"input": "Go on.", "previous_response_id": "resp_1"}"#;
     piped("inspect", &[], body).success().says("neither counted nor compacted");
 }
+
+#[test]
+fn recorded_sizes_are_read_with_the_messages_that_they_measured() {
+    let user = json!({"role": "user", "content": "Go."});
+    let mut reply = json!({"role": "assistant", "content": "Gone."});
+    let kimi = [user.clone(), json!({"role": "_usage", "token_count": 77}), reply.clone()];
+    reply["extra"] = json!({"response": {"usage": {"prompt_tokens": 77}}});
+    for records in [&kimi[..], &[user.clone(), reply, user]] {
+        let transcript = ctxfold::Transcript::parse(to_lines(records)).unwrap();
+        let prompt = transcript.recorded_prompt().unwrap();
+        let first = transcript.full_history().message(1).unwrap();
+        assert_eq!((prompt.tokens, prompt.estimate), (77, first.tokens()));
+    }
+}

@@ -1,6 +1,8 @@
 //! The `ctxfold` binary, run as its users run it.
 
 mod chat;
+mod claude_code;
+mod codex;
 mod compact;
 mod corpus;
 mod formats;

@@ -1,8 +1,12 @@
 //! A conversation in a file, read whatever its format and written back in the same one.
 
+mod claude_code;
+mod codex;
 mod decode;
 mod kimi;
 mod kimi_entries;
+mod log;
+mod recorded;
 mod values;
 mod write;
 
@@ -10,7 +14,10 @@ use std::sync::Arc;
 
 pub use decode::decode_text;
 pub use kimi_entries::KimiEntry;
+pub use recorded::RecordedPrompt;
 
+use self::log::Log;
+use self::recorded::Measured;
 use crate::envelope::Envelope;
 use crate::json::{Node, Object, quote, splice};
 use crate::{Error, Format, History, Message};
@@ -20,13 +27,15 @@ const MESSAGE_KEYS: [&str; 4] = ["messages", "input", "traj", "history"];
 const FORMATS: &str = "expected a request body, a list of messages, or one message on each line";
 
 /// A transcript file: a request body, a list of messages, JSON Lines, an object with its messages
-/// under `messages`, `traj` or `history`, or Kimi CLI's `context.jsonl`.
+/// under `messages`, `traj` or `history`, Kimi CLI's `context.jsonl`, or a log of Claude Code or
+/// Codex.
 #[derive(Debug)]
 pub struct Transcript {
     source: Arc<String>,
     container: Container,
     history: History,
     records: Vec<Record>,
+    measured: Option<Measured>,
     warnings: Vec<String>,
 }
 
@@ -35,6 +44,7 @@ enum Container {
     Object(Envelope),
     Array,
     Lines,
+    Log(Box<Log>),
 }
 
 /// An entry among the messages that no model is sent.
@@ -61,6 +71,24 @@ impl Transcript {
         }
         let source = Arc::new(decode_text(bytes)?);
         let (values, torn) = values::read(&source)?;
+        let mut warnings: Vec<String> =
+            torn.iter().map(|line| format!("line {line} is cut short and was left out")).collect();
+        let records = match values[..] {
+            [only] if only.is_array() => only.items(),
+            _ => values.clone(),
+        };
+        if let Some(agent) = log::detect(&records) {
+            let (log, history, measured) = log::read(agent, &source, &records)?;
+            let container = Container::Log(Box::new(log));
+            return Ok(Self {
+                source,
+                container,
+                history,
+                records: Vec::new(),
+                measured,
+                warnings,
+            });
+        }
         let body = values.first().filter(|_| values.len() == 1).and_then(|only| only.object());
         let body = body.filter(|body| {
             body.get("role").is_none() && body.get("type").is_none() || holds_messages(body)
@@ -74,8 +102,7 @@ impl Transcript {
                 let list = messages_of(body).map_err(|cause| unreadable(&source, *only, cause))?;
                 (list.items(), Some(list))
             }
-            ([only], None) if only.is_array() => (only.items(), None),
-            _ => (values.clone(), None),
+            _ => (records, None),
         };
         let format = Format::detect(body.as_ref(), &entries);
         let (container, history) =
@@ -87,13 +114,9 @@ impl Transcript {
                 (None, true) => (Container::Array, History::new(format)),
                 (None, false) => (Container::Lines, History::new(format)),
             };
-        let mut warnings = Vec::new();
-        if let Some(line) = torn {
-            if !matches!(container, Container::Lines) {
-                let cause = "more text follows the end of the conversation".into();
-                return Err(Error::Unreadable { line, cause });
-            }
-            warnings.push(format!("line {line} is cut short and was left out"));
+        if let Some(line) = torn.filter(|_| !matches!(container, Container::Lines)) {
+            let cause = "more text follows the end of the conversation".into();
+            return Err(Error::Unreadable { line, cause });
         }
         if body
             .as_ref()
@@ -106,8 +129,14 @@ impl Transcript {
                     .into(),
             );
         }
-        let mut transcript =
-            Self { source: Arc::clone(&source), container, history, records: Vec::new(), warnings };
+        let mut transcript = Self {
+            source: Arc::clone(&source),
+            container,
+            history,
+            records: Vec::new(),
+            measured: None,
+            warnings,
+        };
 
         if let Some(text) = list.and_then(Node::string) {
             transcript.history.push(Message::user(format, &text))?;
@@ -116,12 +145,29 @@ impl Transcript {
             transcript.add(entry).map_err(|cause| unreadable(&source, entry, cause))?;
         }
         transcript.history.system_tokens += kimi::system_tokens(&transcript.records);
+        transcript.measured = transcript.last_measured();
         Ok(transcript)
     }
 
-    /// The conversation.
+    /// The conversation. Of a log, it is the context that is live at the end.
     pub fn history(&self) -> &History {
         &self.history
+    }
+
+    /// All of the conversation. Of a log, it also has what the agent compacted, cleared or
+    /// rewound, so its messages can have other numbers than in [`Transcript::history`].
+    pub fn full_history(&self) -> &History {
+        self.log().map_or(&self.history, |log| &log.full)
+    }
+
+    /// Whether it is an agent's own log, which [`Transcript::write`] cannot stand in for.
+    pub fn is_log(&self) -> bool {
+        self.log().is_some()
+    }
+
+    /// The model's window, if the file records it, as Codex's logs do.
+    pub fn recorded_window(&self) -> Option<usize> {
+        self.log()?.settings.window
     }
 
     /// The conversation, to pin text in or apply a fold to before [`Transcript::write`].
@@ -129,9 +175,13 @@ impl Transcript {
         &mut self.history
     }
 
-    /// What kind of file it is: `chat`, `anthropic`, `responses` or `kimi`.
+    /// What kind of file it is: `chat`, `anthropic`, `responses`, `kimi`, `claude-code` or `codex`.
     pub fn kind(&self) -> &'static str {
-        if self.is_kimi() { "kimi" } else { self.history.format().wire().name() }
+        match self.log() {
+            Some(log) => log.agent.name(),
+            None if self.is_kimi() => "kimi",
+            None => self.history.format().wire().name(),
+        }
     }
 
     /// The output cap, if the file is a request that has one.
@@ -147,7 +197,14 @@ impl Transcript {
     fn envelope(&self) -> Option<&Envelope> {
         match &self.container {
             Container::Object(envelope) => Some(envelope),
-            Container::Array | Container::Lines => None,
+            _ => None,
+        }
+    }
+
+    fn log(&self) -> Option<&Log> {
+        match &self.container {
+            Container::Log(log) => Some(log),
+            _ => None,
         }
     }
 

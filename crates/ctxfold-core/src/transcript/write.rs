@@ -8,22 +8,26 @@ use crate::{Budget, Fold, Message};
 
 impl Transcript {
     /// The file with the view in place of its messages. All else is as it was, but for an output
-    /// cap that [`Transcript::lowered_cap`] lowers.
+    /// cap that [`Transcript::lowered_cap`] lowers. For a log, it is a request to the API that the
+    /// agent uses.
     pub fn write(&self, budget: &Budget) -> String {
         let view = self.history.fold().map(|fold| (fold, self.history.view()));
-        let entries = match &view {
+        let entries = || match &view {
             Some((fold, view)) => self.folded_entries(fold, view),
             None => self.own_entries(),
         };
         let text = match &self.container {
             Container::Lines => {
-                return entries.iter().map(|entry| on_one_line(entry) + "\n").collect();
+                return entries().iter().map(|entry| on_one_line(entry) + "\n").collect();
             }
-            Container::Array => list_like(self.source.trim(), &entries),
+            Container::Array => list_like(self.source.trim(), &entries()),
+            Container::Log(log) => {
+                on_one_line(&log.agent.request(&log.settings, &self.history, budget))
+            }
             Container::Object(envelope) => {
                 let original = &self.source[envelope.messages.clone()];
                 let list = (view.is_some() || original.starts_with('['))
-                    .then(|| list_like(original, &entries));
+                    .then(|| list_like(original, &entries()));
                 envelope.write(&self.source, list, self.lowered_cap(budget))
             }
         };
