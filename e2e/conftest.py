@@ -24,6 +24,12 @@ def ctxfold() -> Path:
 
 
 @pytest.fixture(scope="session")
+def provider_bin() -> Path:
+    """The strict, scripted provider, for `servers.provider`."""
+    return provided_path("CTXFOLD_TEST_PROVIDER")
+
+
+@pytest.fixture(scope="session")
 def llama(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Llama]:
     """A real server with one slot and a window of 2,048 tokens."""
     program, model = provided_path("CTXFOLD_E2E_SERVER"), provided_path("CTXFOLD_E2E_MODEL")

@@ -71,3 +71,29 @@ use_model() {
     install_once "$dir" "$venv/bin/python" "$e2e_dir/convert_model.py" "$cache/hub"
     export CTXFOLD_E2E_MODEL=$dir/model.gguf
 }
+
+# Cargo says where a binary is, whatever the target directory. These flags choose the features that
+# `cargo test --workspace` does, so nothing is compiled a second time.
+built() {
+    (cd "$e2e_dir" && cargo build --workspace --bins --tests --message-format json-render-diagnostics) |
+        "$venv/bin/python" -c '
+import json, sys
+for made in map(json.loads, sys.stdin):
+    if made.get("executable") and not made["profile"]["test"] and made["target"]["name"] == sys.argv[1]:
+        print(made["executable"])' "$1"
+}
+
+# use_binary VARIABLE NAME exports the variable as an absolute path, building NAME if it is unset.
+use_binary() {
+    local path=${!1:-}
+    [[ -n $path ]] || path=$(built "$2")
+    [[ -f $path && -x $path ]] || fail "$1 is not an executable file: $path"
+    [[ $path == /* ]] || path=$PWD/$path
+    export "$1=$path"
+}
+
+# Needs `use_python` first.
+use_binaries() {
+    use_binary CTXFOLD_BIN ctxfold
+    use_binary CTXFOLD_TEST_PROVIDER test-provider
+}

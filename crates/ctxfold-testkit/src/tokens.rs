@@ -114,6 +114,8 @@ impl Seen {
                 self.images += 1;
             }
             Value::Object(fields) => {
+                // Responses can define tools in an item.
+                self.texts.extend(list(&value["tools"]).iter().map(crate::json::normal_form));
                 VISIBLE.split(' ').for_each(|key| self.visit(&value[key]));
                 match fields.get("input").or(fields.get("action")) {
                     Some(input @ Value::Object(_)) => self.texts.push(input.to_string()),

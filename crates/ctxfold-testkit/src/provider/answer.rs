@@ -9,6 +9,7 @@ pub struct Answer {
     pub(super) text: Option<String>,
     pub(super) reasoning: Option<String>,
     pub(super) calls: Vec<(String, Value)>,
+    pub(super) namespace: Option<String>,
     pub(super) headers: Vec<(String, String)>,
     pub(super) delay: Duration,
     pub(super) pause: Duration,
@@ -59,7 +60,7 @@ impl Answer {
         Answer { kind: Kind::Refusal, ..Answer::text(text) }
     }
 
-    /// One tool call.
+    /// One tool call. In Responses, a string for `arguments` makes it a custom tool's.
     pub fn call(name: impl Into<String>, arguments: Value) -> Self {
         Answer::default().with_call(name, arguments)
     }
@@ -104,6 +105,11 @@ impl Answer {
     pub fn with_call(mut self, name: impl Into<String>, arguments: Value) -> Self {
         self.calls.push((name.into(), arguments));
         self
+    }
+
+    /// In Responses, says that the called tools are in this namespace.
+    pub fn in_namespace(self, namespace: impl Into<String>) -> Self {
+        Answer { namespace: Some(namespace.into()), ..self }
     }
 
     /// Adds a response header.

@@ -142,6 +142,10 @@ fn item_events(item: &Value) -> Vec<(String, Value)> {
             let events = text_events("function_call_arguments", item, "arguments", &json!({}));
             (json!({"arguments": "", "status": "in_progress"}), events)
         }
+        "custom_tool_call" => {
+            let events = text_events("custom_tool_call_input", item, "input", &json!({}));
+            (json!({"input": "", "status": "in_progress"}), events)
+        }
         "reasoning" => {
             let names = ["reasoning_summary_part", "reasoning_summary_text", "summary_index"];
             (json!({"summary": []}), part_events(&item["summary"][0], names))

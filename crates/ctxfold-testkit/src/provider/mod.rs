@@ -68,6 +68,7 @@ pub enum Outcome {
 }
 
 type Responder = Box<dyn Fn(&Received) -> Answer + Send + Sync>;
+type Reporter = Box<dyn Fn(&[Received]) -> Value + Send + Sync>;
 
 /// A [`Provider`]'s settings.
 #[must_use]
@@ -79,6 +80,7 @@ pub struct ProviderBuilder {
     rules: Rules,
     api_key: Option<String>,
     routes: HashMap<String, Answer>,
+    reports: HashMap<String, Reporter>,
     responder: Responder,
     state: Mutex<State>,
 }
@@ -124,6 +126,16 @@ impl ProviderBuilder {
     /// Serves an [`Answer::json`] or [`Answer::raw`] at a path, for any method and query.
     pub fn route(mut self, path: &str, answer: Answer) -> Self {
         self.routes.insert(path.into(), answer);
+        self
+    }
+
+    /// Serves, at a path, JSON that is made from the requests so far.
+    pub fn report(
+        mut self,
+        path: &str,
+        from: impl Fn(&[Received]) -> Value + Send + Sync + 'static,
+    ) -> Self {
+        self.reports.insert(path.into(), Box::new(from));
         self
     }
 
@@ -174,6 +186,7 @@ impl Provider {
             rules: Rules::DEFAULT,
             api_key: None,
             routes: HashMap::new(),
+            reports: HashMap::new(),
             responder: Box::new(|_| Answer::text("ok")),
             state: Mutex::default(),
         }

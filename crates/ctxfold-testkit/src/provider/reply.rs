@@ -160,10 +160,18 @@ fn responses(answer: &Answer, serial: usize) -> Value {
         })
     }));
     output.extend(answer.calls.iter().enumerate().map(|(n, (name, arguments))| {
-        json!({
-            "type": "function_call", "id": format!("fc_{n}_{owner}"), "status": status,
-            "call_id": format!("call_{serial}_{n}"), "name": name, "arguments": arguments.to_string(),
-        })
+        let (kind, prefix, key, text) = match arguments {
+            Value::String(input) => ("custom_tool_call", "ctc", "input", input.clone()),
+            _ => ("function_call", "fc", "arguments", arguments.to_string()),
+        };
+        let mut call = json!({
+            "type": kind, "id": format!("{prefix}_{n}_{owner}"), "status": status,
+            "call_id": format!("call_{serial}_{n}"), "name": name, key: text,
+        });
+        if let Some(namespace) = &answer.namespace {
+            call["namespace"] = json!(namespace);
+        }
+        call
     }));
     json!({
         "id": format!("resp_{serial}"), "object": "response", "created_at": 0, "status": status,

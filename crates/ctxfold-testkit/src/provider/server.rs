@@ -93,6 +93,8 @@ impl ProviderBuilder {
                 (Outcome::Unauthorized, Answer::error(401, "Incorrect API key provided."))
             } else if let Some(answer) = self.routes.get(path) {
                 (Outcome::Accepted, answer.clone())
+            } else if let Some(report) = self.reports.get(path) {
+                (Outcome::Accepted, Answer::json(200, report(&self.state().log)))
             } else if let Some(api) = request.api {
                 self.refuse(api, request)?
             } else if let Some(body) = self.built_in(path, &request.body) {
