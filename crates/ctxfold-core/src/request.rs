@@ -89,6 +89,11 @@ impl Request {
         &self.model
     }
 
+    /// The length of its body.
+    pub fn bytes(&self) -> usize {
+        self.source.len()
+    }
+
     /// Its output cap.
     pub fn output_cap(&self) -> Option<usize> {
         self.envelope.output_cap()

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::BodyDataStream;
 use axum::http::{HeaderMap, header};
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -16,6 +16,7 @@ use crate::refusal::Refusal;
 /// The limit on a body, both as it comes and unpacked.
 pub(crate) const MAX_BODY_BYTES: usize = 256 << 20;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const LINGER: Duration = Duration::from_secs(10);
 /// No more than this is set aside on a client's word, or unpacked before its size is known.
 const TRUSTED_BYTES: usize = 8 << 20;
 
@@ -43,11 +44,10 @@ pub(crate) fn stated_length(headers: &HeaderMap) -> Result<Option<usize>, Refusa
 
 pub(crate) async fn receive(
     headers: &HeaderMap,
-    body: Body,
+    chunks: &mut BodyDataStream,
     held: &mut Held,
 ) -> Result<Received, Refusal> {
     let mut bytes = Vec::with_capacity(stated_length(headers)?.unwrap_or(0).min(TRUSTED_BYTES));
-    let mut chunks = body.into_data_stream();
     while let Some(chunk) =
         tokio::time::timeout(IDLE_TIMEOUT, chunks.next()).await.map_err(|_| Refusal::SlowBody)?
     {
@@ -69,6 +69,13 @@ pub(crate) async fn receive(
         }
         Err(not_text) => Received { bytes: not_text.into_bytes().into(), text: None },
     })
+}
+
+/// Most clients send all of a body before they read, and would see a broken connection in place of
+/// a refusal if the rest were not taken from them.
+pub(crate) fn discard_in_background(mut chunks: BodyDataStream) {
+    let discard = async move { while let Some(Ok(_)) = chunks.next().await {} };
+    tokio::spawn(tokio::time::timeout(LINGER, discard));
 }
 
 /// The `content-encoding`, unless there is none to speak of.

@@ -2,11 +2,21 @@
 
 use std::time::{Duration, Instant};
 
+use axum::http::header::PROXY_AUTHORIZATION;
 use axum::http::request::Parts;
 use ctxfold_core::handle;
 use quick_cache::sync::Cache;
 
-const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// How the names of such headers end. Gateways put their own names before these.
+const CREDENTIAL_HEADERS: [&str; 7] = [
+    "authorization",
+    "api-key",
+    "apikey",
+    "subscription-key",
+    "virtual-key",
+    "auth-token",
+    "access-token",
+];
 const CREDENTIAL_PARAMETERS: [&str; 3] = ["key=", "api_key=", "api-key="];
 const SHARED_SCOPE: &str = "shared";
 /// How long the upstream's last word on a credential is believed.
@@ -34,8 +44,11 @@ impl Callers {
 
     /// A key is the same caller whichever header it comes in.
     pub(crate) fn identify(&self, request: &Parts) -> Caller {
-        let headers = CREDENTIAL_HEADERS.iter().flat_map(|name| request.headers.get_all(*name));
-        let bare = headers.map(|value| match value.as_bytes().split_at_checked(7) {
+        let headers = request.headers.iter().filter(|(name, _)| {
+            *name != PROXY_AUTHORIZATION
+                && CREDENTIAL_HEADERS.iter().any(|end| name.as_str().ends_with(end))
+        });
+        let bare = headers.map(|(_, value)| match value.as_bytes().split_at_checked(7) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => token.trim_ascii(),
             _ => value.as_bytes(),
         });

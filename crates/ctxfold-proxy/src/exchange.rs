@@ -3,26 +3,25 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::body::Body;
+use axum::body::BodyDataStream;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
-use ctxfold::{Format, Measurement, ModelError};
-use ctxfold_core::{Outbound, Request, window_after_overflow, window_after_truncation};
+use ctxfold::{Format, ModelError};
+use ctxfold_core::{Outbound, Request};
 use tokio::task::block_in_place;
 
 use crate::body::{self, Received};
-use crate::folds::Trail;
 use crate::inflight::Held;
 use crate::metrics::Handling;
 use crate::refusal::Refusal;
-use crate::reply::{Lesson, Reply, Tap};
+use crate::reply::Reply;
 use crate::step::{LEAST_WINDOW, Step};
-use crate::{Proxy, summaries};
+use crate::{Proxy, lessons, summaries};
 
-/// Each fold after an overflow takes about half, so this reaches any window from any request.
-const MAX_OVERFLOWS: usize = 7;
+/// Each try after an overflow takes about half, so this reaches any window from any request.
+const MAX_OVERFLOWS: usize = 8;
 /// Reading a larger body would hold up the other requests on its thread.
 const INLINE_BYTES: usize = 2 << 20;
 
@@ -30,7 +29,7 @@ pub(crate) async fn compact(
     proxy: &Arc<Proxy>,
     format: Format,
     parts: &Parts,
-    body: Body,
+    body: &mut BodyDataStream,
 ) -> Result<Response, Refusal> {
     let mut held = Held::new(&proxy.in_flight);
     let target = proxy.upstream.target(parts)?;
@@ -61,22 +60,19 @@ async fn send_until_cured(
 ) -> Result<(Reply, Outbound), Refusal> {
     let (mut overflows, mut is_resigned) = (0, false);
     loop {
+        let bytes = outbound.body.as_ref().map_or(step.request.bytes(), String::len);
         let response = match outbound.body.take() {
             Some(body) => step.target.for_other_body().send(Some(body.into())).await?,
             None => step.target.send(Some(original.clone().into())).await?,
         };
-        let surely_fits = outbound.tokens
-            <= step
-                .route
-                .facts()
-                .largest
-                .max(step.window.map_or(LEAST_WINDOW, |window| window / 2));
-        let reply = Reply::open(response, !surely_fits || overflows > 0).await;
+        // A stated window can be far too large, so only a tiny request is sure to fit.
+        let asked = outbound.tokens.saturating_add(outbound.cap.unwrap_or(0));
+        let reply = Reply::open(response, asked > LEAST_WINDOW / 2 || overflows > 0).await;
         let cure = match &reply.error {
             Some(ModelError::Overflow { window, .. }) => {
                 overflows += 1;
                 let cure = if overflows <= MAX_OVERFLOWS {
-                    step.after_overflow(&outbound, *window).await
+                    step.after_overflow(&outbound, bytes, *window).await
                 } else {
                     None
                 };
@@ -106,8 +102,9 @@ async fn conclude(mut step: Step, reply: Reply, sent: &Outbound, held: Held) -> 
         return reply.relay(None);
     }
     proxy.callers.note(&step.caller, true);
+    step.route.facts().has_replied = true;
     step.commit().await;
-    if let Some(window) = step.suspected {
+    if let Some(window) = step.suspected.filter(|_| !step.is_over_in_bytes) {
         tracing::info!(window, "learnt a window from an overflow");
         step.route.learn(window);
     }
@@ -119,7 +116,7 @@ async fn conclude(mut step: Step, reply: Reply, sent: &Outbound, held: Held) -> 
         sent.tokens
     };
     proxy.metrics.tokens(before, sent.tokens);
-    let mut response = reply.relay(Some(tap(&step, sent)));
+    let mut response = reply.relay(Some(lessons::tap(&step, sent)));
     let headers = response.headers_mut();
     headers.insert("x-ctxfold-tokens-before", before.into());
     headers.insert("x-ctxfold-tokens-after", sent.tokens.into());
@@ -130,38 +127,4 @@ async fn conclude(mut step: Step, reply: Reply, sent: &Outbound, held: Held) -> 
     }
     summaries::start_if_near(step, sent.tokens, held);
     response
-}
-
-/// Leaves this step's trail for the next one, and again once the reply gives its usage.
-fn tap(step: &Step, sent: &Outbound) -> Tap {
-    let (proxy, route) = (Arc::clone(&step.proxy), Arc::clone(&step.route));
-    let (tip, window) = (step.chain.ids[step.request.history.len()], step.window);
-    let (size, tokens, cap) = (sent.size, sent.tokens, sent.cap.unwrap_or(0));
-    let fold = step.fold.as_ref().map(|known| known.handle.clone());
-    let mut trail = Trail { lookup: step.chain.lookup.clone(), fold, meter: step.meter };
-    proxy.folds.leave_trail(tip, trail.clone());
-
-    Tap::new(step.request.history.format(), move |lesson| match lesson {
-        Lesson::Overflow(named) => {
-            proxy.metrics.overflow(false);
-            route.learn(window_after_overflow(window, named, tokens, cap).max(LEAST_WINDOW));
-        }
-        Lesson::PromptTokens(read) => match trail.meter.measure_size(size, read) {
-            Measurement::Accepted => {
-                route.accepted(read);
-                route.facts().meter = trail.meter;
-                proxy.folds.leave_trail(tip, trail.clone());
-            }
-            Measurement::Truncated => {
-                proxy.metrics.truncations.inc();
-                tracing::warn!(
-                    sent = tokens,
-                    read,
-                    "the upstream silently truncated the prompt: raise its window, or give --window"
-                );
-                window_after_truncation(read).into_iter().for_each(|window| route.learn(window));
-            }
-            _ => {}
-        },
-    })
 }

@@ -4,21 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ctxfold::store::{MessageId, StoredFold, StoredMessage, Tip};
-use ctxfold::{Fold, Meter};
+use ctxfold::{Fold, Role};
 use ctxfold_core::{Request, handle};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use crate::guarded::{GuardedStore, Missed, READ_DEADLINE, WRITE_DEADLINE};
+use crate::trails::Trail;
 
 const FOLD_CACHE_BYTES: u64 = 48 << 20;
-const REMEMBERED_STEPS: usize = 30_000;
 
 pub(crate) struct Folds {
     store: Arc<GuardedStore>,
     secret: [u8; 32],
     by_handle: Cache<String, Arc<Known>, ByText>,
-    trails: Cache<MessageId, Trail>,
 }
 
 /// A request's messages, as links that only its scope, model and settings share.
@@ -39,14 +38,6 @@ pub(crate) struct Known {
     is_saved: AtomicBool,
 }
 
-/// What an earlier step of a conversation left for the next.
-#[derive(Clone)]
-pub(crate) struct Trail {
-    pub(crate) lookup: String,
-    pub(crate) fold: Option<String>,
-    pub(crate) meter: Meter,
-}
-
 #[derive(Clone)]
 struct ByText;
 
@@ -59,6 +50,20 @@ impl Weighter<String, Arc<Known>> for ByText {
 impl Chain {
     pub(crate) fn tip(&self, len: usize) -> Tip {
         Tip { id: self.ids[len], len }
+    }
+
+    /// Whether the chain has this id after `len` messages.
+    pub(crate) fn passes(&self, len: usize, id: &str) -> bool {
+        self.ids.get(len).is_some_and(|own| own.to_string() == id)
+    }
+
+    /// Conversations often share their opening, but hardly ever a model's reply.
+    pub(crate) fn first_reply(&self, request: &Request, after: usize) -> MessageId {
+        let history = &request.history;
+        let is_reply = |number: &usize| {
+            history.message(*number).is_some_and(|message| message.role() == Role::Assistant)
+        };
+        self.ids[(after + 1..=history.len()).find(is_reply).unwrap_or(history.len())]
     }
 }
 
@@ -85,18 +90,7 @@ impl Folds {
             Default::default(),
             Default::default(),
         );
-        Self { store, secret, by_handle, trails: Cache::new(REMEMBERED_STEPS) }
-    }
-
-    /// The latest step of this conversation that went through this process.
-    pub(crate) fn trail(&self, request: &Request, chain: &Chain) -> Option<Trail> {
-        request.ends().find_map(|len| {
-            self.trails.get(&chain.ids[len]).filter(|trail| trail.lookup == chain.lookup)
-        })
-    }
-
-    pub(crate) fn leave_trail(&self, tip: MessageId, trail: Trail) {
-        self.trails.insert(tip, trail);
+        Self { store, secret, by_handle }
     }
 
     /// The latest fold along the chain. The store has the last word, unless it is down or has not
@@ -225,9 +219,7 @@ impl Folds {
     fn read(&self, stored: StoredFold) -> Option<Arc<Known>> {
         let StoredFold { handle, parent, generation, format, data, .. } = stored;
         let fold = Fold::from_stored(format, &data);
-        let fold = fold
-            .inspect_err(|why| self.store.report(&format!("a stored fold is damaged: {why}")))
-            .ok()?;
+        let fold = fold.inspect_err(|why| self.store.report_damage(why)).ok()?;
         Some(Arc::new(Known {
             fold: Arc::new(fold),
             handle,

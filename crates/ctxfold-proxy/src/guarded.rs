@@ -1,5 +1,6 @@
 //! The store, kept from ever stopping a request.
 
+use std::fmt::Display;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -8,10 +9,11 @@ use ctxfold::{Store, StoreError};
 use crate::metrics::Metrics;
 
 pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(2);
-/// A first fold can bring hundreds of megabytes with it.
+/// A first fold can bring hundreds of megabytes with it. A failing store is not given this long.
 pub(crate) const WRITE_DEADLINE: Duration = Duration::from_secs(20);
 /// After a failure the store is left alone this long, so that not every step waits for it.
 const REST: Duration = Duration::from_secs(3);
+const SUSPICION: Duration = Duration::from_secs(30);
 
 pub(crate) struct GuardedStore {
     store: Arc<dyn Store>,
@@ -34,7 +36,7 @@ impl GuardedStore {
 
     /// Whether it has gone without a failure lately.
     pub(crate) fn is_working(&self) -> bool {
-        self.is_durable && self.failed().is_none_or(|at| at.elapsed() > REST * 10)
+        self.is_durable && !self.failed_within(SUSPICION)
     }
 
     pub(crate) async fn call<'a, T, F>(
@@ -45,9 +47,10 @@ impl GuardedStore {
     where
         F: Future<Output = Result<T, StoreError>>,
     {
-        if self.failed().is_some_and(|at| at.elapsed() < REST) {
+        if self.failed_within(REST) {
             return Err(Missed::Down);
         }
+        let deadline = if self.failed_within(SUSPICION) { READ_DEADLINE } else { deadline };
         let why = match tokio::time::timeout(deadline, call(&*self.store)).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(StoreError::Conflict)) => return Err(Missed::Conflict),
@@ -58,7 +61,13 @@ impl GuardedStore {
         Err(Missed::Down)
     }
 
-    pub(crate) fn report(&self, why: &str) {
+    /// One bad record says nothing of the others, so the store stays in use.
+    pub(crate) fn report_damage(&self, why: impl Display) {
+        self.metrics.store_errors.inc();
+        tracing::error!("a stored fold is damaged, so another is made: {why}");
+    }
+
+    fn report(&self, why: &str) {
         *self.failed.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
         self.metrics.store_errors.inc();
         tracing::error!(
@@ -66,7 +75,8 @@ impl GuardedStore {
         );
     }
 
-    fn failed(&self) -> Option<Instant> {
-        *self.failed.lock().unwrap_or_else(PoisonError::into_inner)
+    fn failed_within(&self, time: Duration) -> bool {
+        let failed = *self.failed.lock().unwrap_or_else(PoisonError::into_inner);
+        failed.is_some_and(|at| at.elapsed() < time)
     }
 }

@@ -45,3 +45,19 @@ impl Drop for Held {
         self.all.0.fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_would_pass_the_bound_is_refused_until_another_request_ends() {
+        let all = Arc::default();
+        let (mut first, mut second) = (Held::new(&all), Held::new(&all));
+        first.add(MAX_BYTES - 1).unwrap();
+        assert!(matches!(second.add(2), Err(Refusal::Busy)));
+        drop(first);
+        second.add(2).unwrap();
+        assert_eq!(all.bytes(), 2);
+    }
+}

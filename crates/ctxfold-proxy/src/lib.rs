@@ -9,12 +9,14 @@ mod exchange;
 mod folds;
 mod guarded;
 mod inflight;
+mod lessons;
 mod metrics;
 mod refusal;
 mod reply;
 mod routes;
 mod step;
 mod summaries;
+mod trails;
 mod upstream;
 mod windows;
 
@@ -33,6 +35,7 @@ use crate::guarded::GuardedStore;
 use crate::inflight::InFlight;
 use crate::metrics::Metrics;
 use crate::summaries::Summaries;
+use crate::trails::Trails;
 use crate::upstream::Upstream;
 use crate::windows::Windows;
 
@@ -65,6 +68,7 @@ pub struct Proxy {
     callers: Callers,
     store: Arc<GuardedStore>,
     folds: Folds,
+    trails: Trails,
     windows: Windows,
     summaries: Summaries,
     memo: MessageMemo,
@@ -94,6 +98,7 @@ impl Proxy {
             fold_settings: fold_settings(&upstream, &config, window),
             callers: Callers::new(secret, config.proxy.shared),
             folds: Folds::new(Arc::clone(&store), secret),
+            trails: Trails::new(Arc::clone(&store)),
             windows: Windows::new(Arc::clone(&store), window),
             summaries: Summaries::new(Arc::clone(&store), summary_model),
             memo: MessageMemo(Cache::new(REMEMBERED_MESSAGES)),

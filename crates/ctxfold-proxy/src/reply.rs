@@ -58,16 +58,16 @@ impl Reply {
     pub(crate) async fn open(response: reqwest::Response, may_overflow: bool) -> Self {
         let mut reply = Self::unread(response);
         let (status, encoding) = (reply.status(), body::encoding(reply.response.headers()));
-        if status.is_success() && reply.is_stream() {
-            if may_overflow && encoding.is_none() {
-                reply.read_preamble().await;
-            }
-            return reply;
-        }
-        while reply.start.len() < MAX_HELD_BYTES && reply.read_chunk().await {
-            // Some servers stream without saying so.
+        loop {
+            // Asked after each chunk, since some servers stream without saying so.
             if status.is_success() && reply.is_stream() {
+                if may_overflow && encoding.is_none() {
+                    reply.read_preamble().await;
+                }
                 return reply;
+            }
+            if reply.start.len() >= MAX_HELD_BYTES || !reply.read_chunk().await {
+                break;
             }
         }
         let unpacked =
@@ -137,20 +137,23 @@ impl Reply {
 
     async fn read_preamble(&mut self) {
         let deadline = Instant::now() + MAX_HOLD;
-        let (mut events, mut has_begun) = (Events::default(), false);
-        while !has_begun && self.start.len() < MAX_HELD_BYTES {
-            let read = self.start.len();
-            if timeout_at(deadline, self.read_chunk()).await != Ok(true) {
-                // Some servers label a plain error as a stream.
-                self.error = error_in(&self.start);
-                return;
-            }
+        let (mut events, mut has_begun, mut read) = (Events::default(), false, 0);
+        loop {
             events.feed(&self.start[read..], |data| {
                 if !has_begun {
                     self.error = error_in(data);
                     has_begun = self.error.is_some() || !is_preamble(data);
                 }
             });
+            read = self.start.len();
+            if has_begun || read >= MAX_HELD_BYTES {
+                return;
+            }
+            if timeout_at(deadline, self.read_chunk()).await != Ok(true) {
+                // Some servers label a plain error as a stream.
+                self.error = error_in(&self.start);
+                return;
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{Method, header};
@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use ctxfold::Format;
 use futures_util::StreamExt;
 
-use crate::body::{MAX_BODY_BYTES, stated_length};
+use crate::body::{MAX_BODY_BYTES, discard_in_background, stated_length};
 use crate::metrics::Handling;
 use crate::refusal::Refusal;
 use crate::{Proxy, exchange, reply};
@@ -19,6 +19,7 @@ const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=
 
 pub(crate) async fn dispatch(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     let (request, body) = request.into_parts();
+    let mut body = body.into_data_stream();
     let path = request.uri.path().trim_end_matches('/');
     let is_upgrade = request
         .headers
@@ -32,11 +33,14 @@ pub(crate) async fn dispatch(State(proxy): State<Arc<Proxy>>, request: Request) 
             proxy.metrics.encode(proxy.in_flight.bytes()),
         )
             .into_response()),
-        (&Method::POST, _, Some(format)) => exchange::compact(&proxy, format, &request, body).await,
-        _ => pass(&proxy, &request, body).await,
+        (&Method::POST, _, Some(format)) => {
+            exchange::compact(&proxy, format, &request, &mut body).await
+        }
+        _ => pass(&proxy, &request, &mut body).await,
     };
     outcome.unwrap_or_else(|refusal| {
         proxy.metrics.request(Handling::Refused);
+        discard_in_background(body);
         refusal.into_response()
     })
 }
@@ -64,7 +68,11 @@ fn health(proxy: &Proxy) -> Response {
 }
 
 /// Streams a request that is none of ours to the upstream, and its reply back.
-async fn pass(proxy: &Proxy, request: &Parts, body: Body) -> Result<Response, Refusal> {
+async fn pass(
+    proxy: &Proxy,
+    request: &Parts,
+    body: &mut BodyDataStream,
+) -> Result<Response, Refusal> {
     stated_length(&request.headers)?;
     let target = proxy.upstream.target(request)?;
     let size = Arc::new(std::sync::atomic::AtomicUsize::new(0));
@@ -74,8 +82,8 @@ async fn pass(proxy: &Proxy, request: &Parts, body: Body) -> Result<Response, Re
         let is_within = sent.fetch_add(chunk.len(), order) + chunk.len() <= MAX_BODY_BYTES;
         if is_within { Ok(chunk) } else { Err(axum::Error::new("the body is too large")) }
     };
-    let body = (!body.is_end_stream())
-        .then(|| reqwest::Body::wrap_stream(body.into_data_stream().map(bounded)));
+    let body = std::mem::replace(body, Body::empty().into_data_stream());
+    let body = (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.map(bounded)));
     let response = target.send(body).await;
     if size.load(order) > MAX_BODY_BYTES {
         return Err(Refusal::TooLarge);

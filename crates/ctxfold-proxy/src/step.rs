@@ -20,6 +20,8 @@ use crate::windows::Route;
 /// No model's window is smaller, so a smaller request is not held up to learn its window, and an
 /// error that suggests one is about something else.
 pub(crate) const LEAST_WINDOW: usize = 1000;
+/// Text takes 3 to 6 bytes a token, and encrypted reasoning a few more. Beyond this it is media.
+const MEDIA_BYTES_PER_TOKEN: usize = 16;
 
 pub(crate) struct Step {
     pub(crate) proxy: Arc<Proxy>,
@@ -31,10 +33,13 @@ pub(crate) struct Step {
     pub(crate) meter: Meter,
     pub(crate) fold: Option<Arc<Known>>,
     pub(crate) window: Option<usize>,
-    /// Whether the upstream is known to accept this caller, so that the store may be written.
-    is_trusted: bool,
+    /// Whether a fold is committed before it is sent. If the upstream may refuse the caller, or
+    /// the fold is a guess at a cure, that waits until the upstream has accepted it.
+    commits_first: bool,
     /// The window that this request's overflows point to. A cure that works confirms it.
     pub(crate) suspected: Option<usize>,
+    /// Whether it was its bytes that overflowed, which says nothing of other requests' window.
+    pub(crate) is_over_in_bytes: bool,
 }
 
 impl Step {
@@ -61,7 +66,7 @@ impl Step {
         );
 
         let chain = Chain { ids: request.ids(&caller.scope), scope: caller.scope.clone(), lookup };
-        let trail = proxy.folds.trail(&request, &chain);
+        let trail = proxy.trails.find(&request, &chain).await;
         let (route, fold) = tokio::join!(
             proxy.windows.route(proxy.callers.key(&route_key)),
             proxy.folds.find(&request, &chain, trail.as_ref())
@@ -78,7 +83,7 @@ impl Step {
             meter.rewritten();
         }
         // A fold in a credential's own scope shows that the credential was accepted before.
-        let is_trusted = proxy
+        let commits_first = proxy
             .callers
             .is_accepted(&caller)
             .unwrap_or(fold.is_some() && !proxy.config.proxy.shared);
@@ -93,8 +98,9 @@ impl Step {
             meter,
             fold,
             window: None,
-            is_trusted,
+            commits_first,
             suspected: None,
+            is_over_in_bytes: false,
         };
         step.window = step.find_window().await;
         step
@@ -126,31 +132,38 @@ impl Step {
         outbound
     }
 
-    /// A smaller request after `sent` overflowed, if there is one.
+    /// A smaller request after `sent`, a body of `bytes`, overflowed, if there is one.
     pub(crate) async fn after_overflow(
         &mut self,
         sent: &Outbound,
+        bytes: usize,
         named: Option<usize>,
     ) -> Option<Outbound> {
-        // A lower cap alone gets one try. After that it is the prompt that must shrink.
         let is_first = self.suspected.is_none();
-        let cap =
-            sent.cap.unwrap_or(0).min(if is_first { usize::MAX } else { self.budget().reserve() });
+        let cap = sent.cap.unwrap_or(0);
+        // If no window is named, a cap that outweighs the prompt is the first suspect.
+        let blames_cap = named.is_none() && cap > sent.tokens.max(LEAST_WINDOW);
         let largest = self.route.facts().largest;
-        let window = window_after_overflow(self.window, named, sent.tokens, cap);
-        let window = if named.is_none() && is_first && largest < sent.tokens {
-            window.max(largest)
+        let window = if blames_cap {
+            sent.tokens.midpoint(cap).min(self.window.unwrap_or(usize::MAX))
         } else {
-            window
+            // Otherwise a lower cap alone gets one try, and then it is the prompt that must shrink.
+            let cap = if is_first { cap } else { cap.min(self.budget().reserve()) };
+            window_after_overflow(self.window, named, sent.tokens, cap)
         };
+        let is_above_accepted = named.is_none() && is_first && largest < sent.tokens;
+        let window = if is_above_accepted { window.max(largest) } else { window };
         if window < LEAST_WINDOW && named.is_none() {
             return None;
         }
         (self.window, self.suspected) = (Some(window), Some(window));
+        self.commits_first &= named.is_some();
+        self.is_over_in_bytes = named.is_none() && bytes / MEDIA_BYTES_PER_TOKEN > sent.tokens;
 
         let lowered = self.request.outbound(&self.budget());
         let is_cap_lower = lowered.cap < sent.cap;
-        if is_first && is_cap_lower && !self.budget().should_compact(lowered.tokens) {
+        if (is_first || blames_cap) && is_cap_lower && !self.budget().should_compact(lowered.tokens)
+        {
             return Some(lowered);
         }
         (self.fold_now(Reason::Overflow).await || is_cap_lower)
@@ -208,7 +221,7 @@ impl Step {
         };
         self.fold = Some(proxy.folds.made(fold, &self.chain, self.fold.as_deref()));
         self.meter.rewritten();
-        if self.is_trusted {
+        if self.commits_first {
             self.commit().await;
         }
         proxy.metrics.fold(reason);

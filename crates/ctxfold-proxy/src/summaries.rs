@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ctxfold::internal::{Summarised, summarise};
 use ctxfold::store::MessageId;
-use ctxfold::{CompactOptions, Error, Fold, Model, ModelError, Role, Strategy, Summary};
+use ctxfold::{CompactOptions, Error, Fold, Model, ModelError, Strategy, Summary};
 use ctxfold_core::{Request, SummaryOrder, accept_summary, summary_ahead};
 use quick_cache::sync::Cache;
 use tokio::sync::Semaphore;
@@ -49,11 +49,8 @@ impl Summaries {
         let stored = self.store.call(READ_DEADLINE, |store| store.fact(&key)).await.ok().flatten();
         let stored =
             stored.and_then(|value| serde_json::from_str::<(usize, String, String)>(&value).ok());
-        let is_of_chain = |through: usize, id: &str| {
-            chain.ids.get(through).is_some_and(|own| own.to_string() == id)
-        };
         let stored =
-            stored.filter(|(through, id, _)| *through > covered && is_of_chain(*through, id));
+            stored.filter(|(through, id, _)| *through > covered && chain.passes(*through, id));
         own.into_iter()
             .chain(stored.map(|(through, _, text)| Summary::new(text, through)))
             .max_by_key(|summary| summary.through)
@@ -80,7 +77,7 @@ pub(crate) fn start_if_near(step: Step, tokens: usize, held: Held) {
     let Some(order) = summary_ahead(&step.request.history, &step.budget(), tokens) else { return };
     let since = step.fold.as_ref().map_or(0, |known| known.fold.made_at());
     let attempt =
-        format!("attempt {} {}", step.chain.lookup, first_reply(&step.request, &step.chain, since));
+        format!("attempt {} {}", step.chain.lookup, step.chain.first_reply(&step.request, since));
     let Ok(slot) = Arc::clone(&summaries.slots).try_acquire_owned() else { return };
     if summaries.attempts.get(&attempt).is_some() {
         return;
@@ -159,15 +156,6 @@ fn is_about_shape(error: &ModelError) -> bool {
         || ["template", "role"].iter().any(|word| message.to_lowercase().contains(word))
 }
 
-/// Conversations often share their opening, but hardly ever a model's reply.
-fn first_reply(request: &Request, chain: &Chain, after: usize) -> MessageId {
-    let history = &request.history;
-    let is_reply = |number: &usize| {
-        history.message(*number).is_some_and(|message| message.role() == Role::Assistant)
-    };
-    chain.ids[(after + 1..=history.len()).find(is_reply).unwrap_or(history.len())]
-}
-
 fn summary_key(request: &Request, chain: &Chain) -> String {
-    format!("summary {} {}", chain.lookup, first_reply(request, chain, 0))
+    format!("summary {} {}", chain.lookup, chain.first_reply(request, 0))
 }

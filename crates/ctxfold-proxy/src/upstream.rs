@@ -69,18 +69,24 @@ impl Upstream {
         Ok(Target {
             client: self.client.clone(),
             method: request.method.clone(),
-            url: self.url(&request.uri)?,
+            url: self.url(&request.uri, request.headers.contains_key("anthropic-version"))?,
             headers,
         })
     }
 
     /// Only the path and the query come from the caller, so no request can name another host.
-    fn url(&self, asked: &Uri) -> Result<Url, Refusal> {
+    fn url(&self, asked: &Uri, is_anthropic: bool) -> Result<Url, Refusal> {
         let (base, path) = (self.base.path().trim_end_matches('/'), asked.path());
         let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);
         let is_api_route = path.split('/').nth(1).is_some_and(|first| API_ROUTES.contains(&first));
+        // An Anthropic base URL stops short of its own version, even if a gateway's is in it.
+        let has_version = if is_anthropic || path.starts_with("/v1/messages") {
+            base.rsplit('/').next().is_some_and(is_version)
+        } else {
+            base.split('/').any(is_version)
+        };
         let (root, path) = match path.strip_prefix("/v1").filter(|rest| rest.starts_with('/')) {
-            Some(rest) if base.split('/').any(is_version) => (base, rest.to_owned()),
+            Some(rest) if has_version => (base, rest.to_owned()),
             None if is_api_route && base.is_empty() => (base, format!("/v1{path}")),
             // Local servers keep their own routes beside /v1.
             None if !is_api_route => (base.strip_suffix("/v1").unwrap_or(base), path.to_owned()),
@@ -178,11 +184,13 @@ mod tests {
             ("/api", "/v1/models", Some("/api/v1/models")),
             ("/backend/codex", "/responses", Some("/backend/codex/responses")),
             ("/v1beta/openai?k=1", "/v1/models?a=2", Some("/v1beta/openai/models?k=1&a=2")),
+            ("/v1/team/openai", "/v1/responses", Some("/v1/team/openai/responses")),
+            ("/v1/team/anthropic", "/v1/messages", Some("/v1/team/anthropic/v1/messages")),
             ("", "http://elsewhere.test//x", Some("//x")),
             ("/team/v1", "/v1/%2e%2e/../other", None),
         ] {
             let upstream = Upstream::new(&format!("http://127.0.0.1:9{base}")).unwrap();
-            let url = upstream.url(&asked.parse().unwrap()).ok().map(String::from);
+            let url = upstream.url(&asked.parse().unwrap(), false).ok().map(String::from);
             assert_eq!(url, expected.map(|path| format!("http://127.0.0.1:9{path}")));
         }
     }

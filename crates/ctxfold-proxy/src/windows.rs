@@ -28,7 +28,15 @@ pub(crate) struct Route {
     store: Arc<GuardedStore>,
     facts: Mutex<Facts>,
     /// Held while the provider is asked, so that it is asked once.
-    listed: tokio::sync::Mutex<Option<(Option<usize>, Instant)>>,
+    listed: tokio::sync::Mutex<Option<Listed>>,
+}
+
+#[derive(Clone, Copy)]
+struct Listed {
+    window: Option<usize>,
+    at: Instant,
+    /// Ollama and LM Studio load a model on its first call, and only then know its window.
+    had_replied: bool,
 }
 
 #[derive(Default)]
@@ -36,6 +44,7 @@ pub(crate) struct Facts {
     /// A window that an error showed, and when that stops being believed.
     learned: Option<(usize, SystemTime)>,
     synced: Option<Instant>,
+    pub(crate) has_replied: bool,
     /// The largest prompt that was accepted.
     pub(crate) largest: usize,
     /// The calibration that new conversations start from.
@@ -80,18 +89,20 @@ impl Route {
         model: impl FnOnce() -> Option<HttpModel>,
     ) -> Option<usize> {
         let mut listed = self.listed.lock().await;
-        match *listed {
-            Some((window, at)) if at.elapsed() < LISTING_LIFETIME => window,
-            Some((window, _)) => {
-                *listed = Some((window, Instant::now()));
+        let had_replied = self.facts().has_replied;
+        let now = move |window| Listed { window, at: Instant::now(), had_replied };
+        match listed.filter(|old| old.window.is_some() || old.had_replied == had_replied) {
+            Some(Listed { window, at, .. }) if at.elapsed() < LISTING_LIFETIME => window,
+            Some(Listed { window, .. }) => {
+                *listed = Some(now(window));
                 let (route, model) = (Arc::clone(self), model()?);
                 tokio::spawn(async move {
                     let window = model.window().await.or(window);
-                    *route.listed.lock().await = Some((window, Instant::now()));
+                    *route.listed.lock().await = Some(now(window));
                 });
                 window
             }
-            None => listed.insert((model()?.window().await, Instant::now())).0,
+            None => listed.insert(now(model()?.window().await)).window,
         }
     }
 
