@@ -47,6 +47,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let failed = |why: io::Error| Failure::Failed(format!("cannot start the proxy: {why}"));
     let routes = routes(args.upstream.as_deref());
     let mut upstreams: Vec<String> = routes.iter().map(|(.., upstream)| upstream.clone()).collect();
+    upstreams.sort();
     upstreams.dedup();
 
     let mut command = Command::new(&args.command[0]);
@@ -71,11 +72,26 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
 
 /// Each variable to set, with its path and the upstream behind it.
 fn routes(given: Option<&str>) -> Vec<(&'static str, &'static str, String)> {
+    let current = |variable| std::env::var(variable).ok().filter(|url| !url.trim().is_empty());
     let route = |(variable, path, vendor): (&'static str, &'static str, Option<&str>)| {
-        let current = std::env::var(variable).ok().filter(|url| !url.is_empty());
-        Some((variable, path, given.map(Into::into).or(current).or(vendor.map(Into::into))?))
+        match (given, current(variable)) {
+            (Some(url), _) => Some((variable, path, url.into())),
+            (None, Some(url)) => {
+                Some((variable, if has_unversioned_path(&url) { "" } else { path }, url))
+            }
+            // Clients prefer the newer name, so setting it would turn them to the vendor.
+            _ if variable == "OPENAI_BASE_URL" && current("OPENAI_API_BASE").is_some() => None,
+            _ => Some((variable, path, vendor?.into())),
+        }
     };
     VARIABLES.into_iter().filter_map(route).collect()
+}
+
+/// A client adds no `/v1` to such a URL, so none may be added for it.
+fn has_unversioned_path(url: &str) -> bool {
+    let mut segments = url.trim_end_matches('/').split('/').skip(3).peekable();
+    segments.peek().is_some()
+        && !segments.any(|segment| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]))
 }
 
 /// Log lines would tear a full-screen agent's display.
@@ -104,28 +120,31 @@ fn bypass_web_proxy(command: &mut Command) {
     }
 }
 
-/// Ctrl-C reaches the command by itself, and agents take it to mean "stop this turn".
 async fn wait(mut child: Child, mut signals: Signals) -> io::Result<ExitStatus> {
     loop {
         tokio::select! {
             status = child.wait() => return status,
-            ending = signals.next() => if ending == Ending::Terminate {
-                terminate(&child);
-            },
+            ending = signals.next() => pass_on(ending, &child),
         }
     }
 }
 
+/// A terminal's Ctrl-C reaches the command by itself, and agents take a second to mean "quit".
 #[cfg(unix)]
-fn terminate(child: &Child) {
+fn pass_on(ending: Ending, child: &Child) {
     use rustix::process::{Pid, Signal, kill_process};
+    let signal = match ending {
+        Ending::Interrupt if File::open("/dev/tty").is_ok() => return,
+        Ending::Interrupt => Signal::INT,
+        Ending::Terminate => Signal::TERM,
+    };
     if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
-        let _ = kill_process(pid, Signal::TERM);
+        let _ = kill_process(pid, signal);
     }
 }
 
 #[cfg(not(unix))]
-fn terminate(_child: &Child) {}
+fn pass_on(_ending: Ending, _child: &Child) {}
 
 /// As shells do, a command that a signal ended gives 128 and the signal's number.
 fn exit_code(status: ExitStatus) -> ExitCode {

@@ -1,5 +1,7 @@
 //! `ctxfold serve`.
 
+use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
@@ -27,9 +29,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
-    log_to(std::io::stderr);
-    let failed =
-        |why: std::io::Error| Failure::Failed(format!("cannot serve on {}: {why}", args.listen));
+    log_to(io::stderr);
+    let failed = |why: io::Error| {
+        let message = format!("cannot serve on {}: {why}", args.listen);
+        if why.kind() == io::ErrorKind::InvalidInput {
+            Failure::Usage(message)
+        } else {
+            Failure::Failed(message)
+        }
+    };
     let proxy = args.flags.proxies(&[args.upstream]).await?.remove(0);
     let mut signals = Signals::new().map_err(failed)?;
     let address = args
@@ -38,11 +46,13 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         .parse()
         .map_or(args.listen.clone(), |port: u16| format!("127.0.0.1:{port}"));
     let listener = TcpListener::bind(address).await.map_err(failed)?;
-    tracing::info!(
-        "listening on http://{} for {}",
-        listener.local_addr().map_err(failed)?,
-        proxy.upstream()
-    );
+    let (address, upstream) = (listener.local_addr().map_err(failed)?, proxy.upstream());
+    if leads_to(&upstream, address) {
+        return Err(Failure::Usage(format!(
+            "--upstream is {upstream}, which is this proxy: give the provider's URL"
+        )));
+    }
+    tracing::info!("listening on http://{address} for {upstream}");
 
     let (stop, stopped) = oneshot::channel();
     let draining = async {
@@ -55,4 +65,13 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         outcome = proxy.serve(listener, async { stopped.await.unwrap_or(()) }) => outcome.map_err(failed),
         () = draining => Err(Failure::Failed("stopped before every reply had ended".into())),
     }
+}
+
+/// A proxy that is its own upstream would call itself until it ran out of sockets.
+fn leads_to(url: &str, own: SocketAddr) -> bool {
+    let host = url.strip_prefix("http://").and_then(|rest| rest.split('/').next()).unwrap_or("");
+    host.replace("localhost", "127.0.0.1").parse::<SocketAddr>().is_ok_and(|target| {
+        target.port() == own.port()
+            && (target.ip() == own.ip() || own.ip().is_unspecified() && target.ip().is_loopback())
+    })
 }
