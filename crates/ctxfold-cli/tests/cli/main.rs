@@ -10,7 +10,13 @@ mod inspect;
 mod mcp;
 mod output;
 mod recall;
+#[cfg(unix)]
+mod run;
 mod saved_files;
+#[cfg(unix)]
+mod serve;
+#[cfg(unix)]
+mod serving;
 mod settings;
 mod store;
 mod support;

@@ -1,0 +1,89 @@
+//! Whose folds a caller gets, and what becomes of its credential.
+
+use std::sync::Arc;
+
+use ctxfold::{Format, HttpModel};
+use ctxfold_testkit::{Answer, Api, Provider};
+use reqwest::Method;
+
+use crate::support::*;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_credential_has_its_own_folds_whichever_header_it_comes_in() {
+    let provider = strict().start();
+    let proxy = Setup::of(&provider).start().await;
+    let body = session(18).body(Api::Chat);
+    let handle_of = async |request| got(request).await.ok().handle().unwrap().to_owned();
+    let first = handle_of(proxy.call(Api::Chat, &body).bearer_auth(KEY)).await;
+    let second = handle_of(proxy.call(Api::Chat, &body).bearer_auth(OTHER_KEY)).await;
+    let nobodys = handle_of(proxy.call(Api::Chat, &body)).await;
+    assert!(first != second && first != nobodys && second != nobodys);
+
+    for name in [
+        "x-api-key",
+        "api-key",
+        "x-goog-api-key",
+        "ocp-apim-subscription-key",
+        "cf-aig-authorization",
+    ] {
+        let request = proxy.call(Api::Chat, &body).header("idempotency-key", name);
+        assert_eq!(handle_of(request.header(name, KEY)).await, first, "{name}");
+    }
+    let in_query = proxy.request(Method::POST, &format!("{}?key={KEY}", Api::Chat.path()));
+    assert_eq!(handle_of(in_query.body(body.to_string())).await, first);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn shared_folds_outlast_a_rotated_login() {
+    let provider = strict().start();
+    let proxy = Setup::of(&provider).config("[proxy]\nshared = true").start().await;
+    proxy.send(Api::Anthropic, &session(18)).await;
+    let before = last(&provider);
+    proxy.send_as(OTHER_KEY, Api::Anthropic, &session(19)).await.ok();
+    let after = &provider.requests()[1];
+    assert!(extends(after, &before));
+    assert_eq!(after.header("authorization").unwrap(), format!("Bearer {OTHER_KEY}"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_credential_reaches_the_store() {
+    let provider = strict().api_key(KEY).start();
+    let setup = Setup::of(&provider).window(None).config("");
+    setup.start().await.walk(Api::Chat, &session(30)).await;
+    for kind in ["add_fold", "claim", "set_fact(\"summary", "set_fact(\"window", "set_fact(\"count"]
+    {
+        until(async || setup.store.count(kind) > 0).await;
+    }
+    assert!(!setup.store.writes().iter().any(|write| write.contains(&KEY[3..])));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_refused_credential_leaves_nothing_and_spends_no_summary_key() {
+    for config in ["", "[proxy]\nshared = true", "[compaction]\nstrategy = \"simple\""] {
+        let (provider, writer) = (strict().api_key(KEY).start(), Provider::builder().start());
+        let model = HttpModel::new(Format::Chat, &writer.url(), "writer").unwrap();
+        let setup = Setup { summary_model: Some(Arc::new(model)), ..Setup::of(&provider) };
+        let setup = setup.config(config);
+        let proxy = setup.start().await;
+        proxy.send(Api::Chat, &session(1)).await;
+        for (api, steps) in Api::ALL.into_iter().flat_map(|api| [(api, 11), (api, 12), (api, 18)]) {
+            assert_eq!(proxy.send_as(OTHER_KEY, api, &session(steps)).await.status, 401);
+        }
+        proxy.settle().await;
+        assert_eq!(setup.store.writes(), [""; 0], "{config}");
+        assert_eq!(writer.all_requests().len(), 0, "{config}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_revoked_credential_is_no_longer_trusted() {
+    let provider = strict().start();
+    let setup = Setup::of(&provider);
+    let proxy = setup.start().await;
+    proxy.send(Api::Chat, &session(1)).await;
+    for steps in [2, 18] {
+        provider.push(Answer::error(401, "revoked"));
+        assert_eq!(proxy.send_as(KEY, Api::Chat, &session(steps)).await.status, 401);
+    }
+    assert_eq!(setup.store.writes(), [""; 0]);
+}
