@@ -11,12 +11,17 @@ use crate::failure::Failure;
 use crate::terminal::tell;
 
 pub(crate) fn read_transcript(path: &Path) -> Result<Transcript, Failure> {
-    let bytes = read_bounded(path).map_err(|cause| Failure::at(path, cause))?;
-    let transcript = Transcript::parse(bytes).map_err(|cause| Failure::at(path, cause))?;
+    let transcript = parse_file(path)?;
     for warning in transcript.warnings() {
         tell(format_args!("warning: {}", Failure::at(path, warning)));
     }
     Ok(transcript)
+}
+
+/// [`read_transcript`], without its warnings.
+pub(crate) fn parse_file(path: &Path) -> Result<Transcript, Failure> {
+    let bytes = read_bounded(path).map_err(|cause| Failure::at(path, cause))?;
+    Transcript::parse(bytes).map_err(|cause| Failure::at(path, cause))
 }
 
 fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {

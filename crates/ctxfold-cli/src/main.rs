@@ -3,7 +3,9 @@
 mod chat;
 mod commands;
 mod failure;
+mod folder;
 mod input;
+mod inspect;
 mod output;
 mod proxy_flags;
 mod settings;
@@ -16,7 +18,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{compact, inspect, mcp, recall, replay, run, serve, store};
+use crate::commands::{compact, mcp, recall, replay, run, serve, store};
 
 /// Keeps an LLM conversation inside the model's window.
 #[derive(Parser)]
@@ -31,7 +33,7 @@ enum Command {
     /// Write a compacted transcript, in the format of the input
     Compact(compact::Args),
     /// Show what fills the window
-    Inspect(inspect::Args),
+    Inspect(commands::inspect::Args),
     /// Run the proxy: any agent gets endless context by changing its base URL
     Serve(serve::Args),
     /// Run a command with its base URLs pointed at a proxy that ends with it
@@ -54,7 +56,7 @@ async fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = match cli.command {
         Command::Compact(args) => compact::run(args).await,
-        Command::Inspect(args) => inspect::run(args).await,
+        Command::Inspect(args) => commands::inspect::run(args).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Run(args) => match run::run(args).await {
             Ok(code) => return code,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ctxfold::{Recall, Store, Transcript};
 
 use crate::failure::Failure;
+use crate::folder::Folder;
 use crate::input::read_transcript;
 use crate::store_flag::StoreFlag;
 
@@ -33,6 +34,12 @@ impl Source {
         } else {
             Err(missing(source, format!("{place} has no such conversation or fold")))
         }
+    }
+
+    /// The folder called `source`, unless a conversation or a fold has that name.
+    pub(crate) async fn folder(source: &Path, flag: &StoreFlag) -> Option<Folder> {
+        let is_folder = source.is_dir() && Self::find(source, flag).await.is_err();
+        is_folder.then(|| Folder(source.into()))
     }
 
     pub(crate) async fn recall(self) -> Result<Recall, Failure> {

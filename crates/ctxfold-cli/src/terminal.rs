@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use ctxfold::Progress;
+use ctxfold::{Progress, Role};
 use indicatif::{ProgressBar, ProgressFinish};
 
 use crate::failure::Failure;
@@ -44,6 +44,15 @@ pub(crate) fn printable(text: &str) -> String {
         _ => Some(c),
     };
     text.chars().filter_map(visible).collect()
+}
+
+pub(crate) fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::System => "system",
+        Role::User => "user",
+        Role::Assistant => "assistant",
+        _ => "tool",
+    }
 }
 
 /// Shows a summary's progress: a spinner on a terminal, else a line for each model call. It is

@@ -60,7 +60,8 @@ pub use strategy::{
 #[doc(hidden)]
 pub mod internal {
     pub use ctxfold_core::count_turns;
-    pub use ctxfold_core::recall::readable;
+    pub use ctxfold_core::recall::{Query, Search, hits_page, readable};
+    pub use ctxfold_core::{Inspection, Large, Tally};
 
     pub use crate::receipt::grouped;
     pub use crate::strategy::summarise::{Summarised, summarise};

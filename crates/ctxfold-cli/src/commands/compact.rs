@@ -14,7 +14,7 @@ use crate::terminal::{summary_progress, tell};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The transcript, or - for standard input
+    /// The transcript or agent's log, or - for standard input
     file: PathBuf,
 
     /// Write here instead of standard output. If it is the input, the original is kept as FILE.orig
@@ -81,6 +81,9 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     if let Some(note) = args.keep.and_then(|keep| fewer_kept(transcript.history(), keep)) {
         tell(note);
     }
+    if is_renumbered(&transcript) {
+        tell("Note: #n counts only the log's live messages, as `recall --live` does.");
+    }
     if let Some(cap) = transcript.lowered_cap(&budget).filter(|_| args.to.is_none()) {
         tell(format_args!(
             "The request's output cap was lowered to {} to fit the window.",
@@ -110,6 +113,13 @@ async fn compact(
     let options = CompactOptions::new(budget).focus(args.focus.clone().unwrap_or_default());
     let options = options.on_progress(summary_progress());
     Ok(compactor.compact(transcript.history_mut(), &options).await?.receipt)
+}
+
+/// Whether a fold's numbers differ from those of the whole log.
+fn is_renumbered(transcript: &Transcript) -> bool {
+    let (live, full) = (transcript.history(), transcript.full_history());
+    let differs = |number| live.message(number) != full.message(number);
+    live.fold().is_some_and(|fold| (1..=fold.folded()).any(differs))
 }
 
 fn fewer_kept(history: &History, keep: usize) -> Option<String> {

@@ -13,15 +13,20 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
+use crate::folder::Folder;
 use crate::source::Source;
 use crate::store_flag::StoreFlag;
 use crate::terminal::tell;
 
 const HANDLE: &str = "The handle in the first lines of the compacted context";
+const FILE: &str = "The file that a search named, to read a message of it or to search only it";
+/// A page of a folder's matches is as large as any other answer, and has to name their files.
+const PAGE_TOKENS: usize = 2000;
+const MATCHES_PER_PAGE: usize = 8;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// What a call with no handle searches: a transcript, a conversation's name or a fold's handle
+    /// What a call with no handle searches: a transcript, a conversation, a fold's handle or a folder
     source: Option<PathBuf>,
 
     #[command(flatten)]
@@ -37,7 +42,9 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
                 "SOURCE is read at every call, so it cannot be standard input or a pipe".into(),
             ));
         }
-        if let Err(failure) = Source::find(source, &args.store).await {
+        if !source.is_dir()
+            && let Err(failure) = Source::find(source, &args.store).await
+        {
             tell(format_args!("warning: {failure}"));
         }
     }
@@ -60,18 +67,30 @@ impl Server {
         if self.0.source.is_none() {
             schema["required"] = json!(["handle"]);
         }
+        if self.0.source.as_deref().is_some_and(Path::is_dir) {
+            schema["properties"]["file"] = json!({"type": "string", "description": FILE});
+        }
         Tool::new(spec.name, spec.description, schema.as_object().cloned().unwrap_or_default())
             .annotate(ToolAnnotations::new().read_only(true).open_world(false))
     }
 
     async fn answer(&self, mut arguments: JsonObject) -> Result<String, Failure> {
-        let recall = match arguments.remove("handle").unwrap_or_default() {
-            Value::String(handle) if !handle.trim().is_empty() => self.of_handle(&handle).await?,
-            Value::String(_) | Value::Null => self.of_source().await?,
-            _ => return Err(Failure::Failed("`handle` must be a string".into())),
-        };
+        let handle = take_text(&mut arguments, "handle")?;
+        let file = take_text(&mut arguments, "file")?;
         let request: RecallRequest = serde_json::from_value(arguments.into())
             .map_err(|why| Failure::Failed(format!("the arguments are wrong: {why}")))?;
+        let missing = || Failure::Failed(format!("`handle` is missing. {HANDLE} is needed."));
+        let recall = match handle {
+            Some(handle) => self.of_handle(&handle).await?,
+            None => {
+                let source = self.0.source.as_ref().ok_or_else(missing)?;
+                match (Source::folder(source, &self.0.store).await, file) {
+                    (Some(folder), Some(file)) => folder.file(&file)?,
+                    (Some(folder), None) => return search_folder(&folder, &request),
+                    (None, _) => Source::find(source, &self.0.store).await?.recall().await?,
+                }
+            }
+        };
         Ok(recall.answer(&request).await?)
     }
 
@@ -82,12 +101,23 @@ impl Server {
         };
         Ok(Recall::of_handle(store, handle).await?)
     }
+}
 
-    async fn of_source(&self) -> Result<Recall, Failure> {
-        let missing = || Failure::Failed(format!("`handle` is missing. {HANDLE} is needed."));
-        let source = self.0.source.as_ref().ok_or_else(missing)?;
-        Source::find(source, &self.0.store).await?.recall().await
+/// Models fill in every field, and mean nothing by a blank one.
+fn take_text(arguments: &mut JsonObject, key: &str) -> Result<Option<String>, Failure> {
+    match arguments.remove(key).unwrap_or_default() {
+        Value::String(text) => Ok(Some(text).filter(|text| !text.trim().is_empty())),
+        Value::Null => Ok(None),
+        _ => Err(Failure::Failed(format!("`{key}` must be a string"))),
     }
+}
+
+fn search_folder(folder: &Folder, request: &RecallRequest) -> Result<String, Failure> {
+    if request.message.is_some_and(|number| number > 0) {
+        return Err(Failure::Failed("`message` needs the `file` that the search named".into()));
+    }
+    let (query, page) = (request.query.as_deref().unwrap_or(""), request.page.unwrap_or(1).max(1));
+    Ok(folder.search(query, page, MATCHES_PER_PAGE)?.to_text(PAGE_TOKENS))
 }
 
 impl ServerHandler for Server {

@@ -4,13 +4,14 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use ctxfold::internal::readable;
-use ctxfold::{Recall, RecallRequest, Role};
+use ctxfold::{Message, Recall, RecallRequest};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
+use crate::folder::{Folder, Place};
 use crate::source::Source;
 use crate::store_flag::StoreFlag;
-use crate::terminal::{print, print_exact, printable};
+use crate::terminal::{print, print_exact, printable, role_name};
 
 const MATCHES_PER_PAGE: usize = 20;
 /// Enough for a page of text to have as many matches as a page of JSON.
@@ -18,7 +19,7 @@ const PAGE_TOKENS: usize = 4000;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A transcript (- for standard input), a conversation's name or a fold's handle
+    /// A transcript or log (- for standard input), a conversation's name, a fold's handle or a folder
     source: PathBuf,
 
     /// Words, a name, a path or a phrase to find. If it starts with a dash, put -- before it
@@ -31,6 +32,10 @@ pub(crate) struct Args {
     /// Which page of the matches to print
     #[arg(long, value_name = "N", default_value = "1")]
     page: NonZeroUsize,
+
+    /// In an agent's log, read only the live context, numbered as inspect and compact number it
+    #[arg(long)]
+    live: bool,
 
     /// Print JSON: the matches or, with --message, the message as it was written
     #[arg(long)]
@@ -45,7 +50,13 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     if args.message.is_none() && query.trim().is_empty() {
         return Err(Failure::Usage("give a query to search for, or --message N".into()));
     }
-    let recall = Source::find(&args.source, &args.store).await?.recall().await?;
+    if let Some(folder) = Source::folder(&args.source, &args.store).await {
+        return search_folder(&folder, &query, &args);
+    }
+    let recall = match Source::find(&args.source, &args.store).await? {
+        Source::Transcript(transcript) if args.live => Recall::of_history(transcript.history()),
+        source => source.recall().await?,
+    };
     let page = args.page.get();
     match (args.message, args.json) {
         (Some(number), true) => print_exact(&format!("{}\n", recall.message(number).await?.json())),
@@ -63,17 +74,33 @@ async fn matches(recall: &Recall, query: &str, page: usize) -> Result<Value, Fai
     let ranked = recall.search(query).await?;
     let mut matches = Vec::new();
     for number in ranked.chunks(MATCHES_PER_PAGE).nth(page - 1).unwrap_or_default() {
-        let message = recall.message(*number).await?;
-        let role = match message.role() {
-            Role::System => "system",
-            Role::User => "user",
-            Role::Assistant => "assistant",
-            _ => "tool",
-        };
-        matches.push(json!({"number": number, "role": role, "text": readable(&message)}));
+        matches.push(as_match(*number, &recall.message(*number).await?));
     }
     let pages = ranked.len().div_ceil(MATCHES_PER_PAGE);
     Ok(json!({"total": ranked.len(), "page": page, "pages": pages, "matches": matches}))
+}
+
+fn search_folder(folder: &Folder, query: &str, args: &Args) -> Result<(), Failure> {
+    if args.message.is_some() || args.live {
+        return Err(Failure::Usage("--message and --live need one file, not a folder".into()));
+    }
+    let page = args.page.get();
+    let found = folder.search(query, page, MATCHES_PER_PAGE)?;
+    if !args.json {
+        return print(&printable(&found.to_text(PAGE_TOKENS)));
+    }
+    let with_file = |(Place { file, number }, message): &(Place, Message)| {
+        let mut found = as_match(*number, message);
+        found["file"] = file.to_string_lossy().into();
+        found
+    };
+    let matches: Value = found.hits.iter().map(with_file).collect();
+    let all = json!({"total": found.total, "page": page, "pages": found.pages, "matches": matches});
+    print_exact(&format!("{all:#}\n"))
+}
+
+fn as_match(number: usize, message: &Message) -> Value {
+    json!({"number": number, "role": role_name(message.role()), "text": readable(message)})
 }
 
 /// `12`, or `#12` as folds write it.

@@ -151,6 +151,9 @@ fn recall_finds_what_a_compaction_dropped() {
     assert_eq!(live(&compacted()), ["We spoke of a gate.", "Open it."]);
     assert_eq!(parse(&compacted()).recorded_prompt(), None);
     assert!(piped("recall", &["gate", "code"], to_lines(&compacted())).out().contains("4417"));
+    let first = |flags: &[&str]| piped("recall", flags, to_lines(&compacted())).success().out();
+    assert_eq!(first(&["--message", "1"]), "The gate code is 4417.");
+    assert_eq!(first(&["--message", "1", "--live"]), "We spoke of a gate.");
 }
 
 #[test]

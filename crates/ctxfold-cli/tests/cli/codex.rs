@@ -148,3 +148,27 @@ fn an_approval_does_not_part_a_call_from_its_result() {
     ]);
     assert_eq!(texts(log.history())[2..], ["A", "Approved."]);
 }
+
+#[test]
+fn a_hand_over_note_has_nothing_that_is_only_for_codex() {
+    let sealed = json!({"type": "compaction", "encrypted_content": "c2VhbGVk"});
+    let kept = [message("user", "Go."), message("developer", "Ask to escalate."), sealed];
+    let mut log = vec![
+        meta("Be brief."),
+        said("user", "Forgotten."),
+        record("compacted", json!({"replacement_history": kept})),
+    ];
+    for step in 0..30 {
+        let reply = format!("Row {step} is fine. ").repeat(40);
+        log.extend([said("assistant", &reply), said("user", "And the next?")]);
+    }
+    let note =
+        |flags: &[&str]| piped("compact", &[&["--to", "markdown"], flags].concat(), to_lines(&log));
+    let (folded, whole) = (note(&["--window", "4k"]), note(&["--if-needed", "--window", "1m"]));
+    assert!(folded.says("recall --live").out().contains("\n## Latest messages\n"));
+    assert!(whole.out().starts_with("## The conversation so far\n"));
+    for text in [folded.out(), whole.out()] {
+        assert!(text.contains("Go.") && text.contains("Row 29"));
+        assert!(!["Be brief", "escalate", "c2VhbGVk"].iter().any(|own| text.contains(own)));
+    }
+}

@@ -1,5 +1,6 @@
 //! Recorded transcripts of real agents. These run only when `CTXFOLD_CORPUS` names a folder with
-//! `mini-swe-agent`, `kimi` and `tau-bench` in it. `--nocapture` shows the figures.
+//! `claude-code`, `codex`, `mini-swe-agent`, `kimi` and `tau-bench` in it. `--nocapture` shows the
+//! figures.
 
 use std::fs;
 use std::path::PathBuf;
@@ -86,6 +87,19 @@ fn kimi_compacts() {
 #[test]
 fn tau_bench_compacts() {
     check_compaction("tau-bench", 5_000);
+}
+
+#[test]
+fn logs_become_valid_requests_that_fit() {
+    for (agent, api) in [("claude-code", Api::Anthropic), ("codex", Api::Responses)] {
+        for file in files(agent).unwrap_or_default() {
+            let run = ctxfold(&["compact", "--window", "16k"]).arg(&file).assert();
+            let (body, name) = (run.success().json(), file.display());
+            assert_eq!(ctxfold_testkit::validate(api, &body), Ok(()), "{name}");
+            let cap = body["max_tokens"].as_u64().unwrap_or(0) as usize;
+            assert!(count_tokens(api, &body) + cap <= 16_000, "{name}");
+        }
+    }
 }
 
 /// The relative error of each step's count, made before its prompt size is known.

@@ -5,6 +5,7 @@ mod claude_code;
 mod codex;
 mod compact;
 mod corpus;
+mod folder;
 mod formats;
 mod inspect;
 mod mcp;

@@ -102,3 +102,17 @@ fn the_source_is_searched_as_it_is_at_each_call() {
     }
     place.run(&["mcp", "-"]).code(2).says("standard input");
 }
+
+#[test]
+fn a_folder_is_searched_and_only_its_files_can_be_read() {
+    let place = crate::folder::with_logs();
+    let mut client = Client::start(&place, &["mcp", "logs"]);
+    let found = client.recall(json!({"query": "4417", "file": "", "message": 0})).unwrap();
+    let file = found.split_once("Message 1 of ").unwrap().1.split_once(" (user)").unwrap().0;
+    assert!(client.recall(json!({"file": file, "message": 2})).unwrap().contains("Noted."));
+    assert!(client.recall(json!({"message": 2})).unwrap_err().contains("needs the `file`"));
+    for outside in [EXAMPLE, "logs/../logs/a.jsonl", "-"] {
+        let why = client.recall(json!({"file": outside, "message": 1})).unwrap_err();
+        assert!(why.contains("not among"), "{why}");
+    }
+}

@@ -18,6 +18,9 @@ pub(crate) fn process(args: &[&str]) -> Command {
             command.env_remove(name);
         }
     }
+    for name in ["COLUMNS", "NO_COLOR", "CLICOLOR_FORCE"] {
+        command.env_remove(name);
+    }
     command.env("NO_PROXY", "127.0.0.1").args(args);
     command
 }

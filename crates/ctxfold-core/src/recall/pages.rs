@@ -1,7 +1,7 @@
 //! Recall's answers, each within a number of tokens.
 
 use std::cmp::Reverse;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use super::{MARK, Query, readable, searchable, speaker};
@@ -34,15 +34,18 @@ pub fn message_page(number: usize, message: &Message, page: usize, tokens: usize
     }
 }
 
-/// One page of `total` matches: where each of `hits` has the query.
+/// One page of `total` matches: where each of `hits` has the query. A hit comes with its number,
+/// or with a longer way to find it.
 pub fn hits_page(
     query: &Query,
-    hits: &[(usize, Message)],
+    hits: &[(impl Display, Message)],
     total: usize,
     pages: (usize, usize),
     tokens: usize,
 ) -> String {
     let (page, count) = pages;
+    let places = hits.iter().map(|(place, _)| estimate_tokens(&place.to_string()));
+    let frame = FRAME_TOKENS + places.map(|size| size.saturating_sub(2)).sum::<usize>();
     let mut text = match (total, hits.len()) {
         (0, _) => return format!("{MARK} No message matches.\n"),
         (_, 0) => return format!("{MARK} There is no page {page}; the last is {count}.\n"),
@@ -50,7 +53,7 @@ pub fn hits_page(
         _ if count == 1 => format!("{MARK} {total} messages match, the best first.\n"),
         _ => format!("{MARK} {total} messages match, the best first. Page {page} of {count}.\n"),
     };
-    let room = (tokens.saturating_sub(FRAME_TOKENS) / hits.len()).saturating_sub(HIT_FRAME_TOKENS);
+    let room = (tokens.saturating_sub(frame) / hits.len()).saturating_sub(HIT_FRAME_TOKENS);
     for (number, message) in hits {
         let lines = matching_lines(query, &searchable(message)).join("\n");
         let place = page_of(query, message, tokens)
