@@ -56,7 +56,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     for file in &args.files {
         let transcript = read_transcript(file)?;
         let replay = with_output_cap(&replay, transcript.output_cap())?;
-        let replayed = replay.run(transcript.history(), |_| {}).await;
+        let replayed = replay.run(transcript.full_history(), |_| {}).await;
         let replayed = replayed.map_err(|why| Failure::at(file, why))?;
         comparison.add(file.display().to_string(), replayed);
     }
