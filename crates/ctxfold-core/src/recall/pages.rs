@@ -12,6 +12,7 @@ use crate::{Message, estimate_tokens};
 /// What a page's first line and fences take, and a hit's.
 const FRAME_TOKENS: usize = 50;
 const HIT_FRAME_TOKENS: usize = 22;
+const FENCE_TOKENS: usize = 6;
 const LINES_PER_HIT: usize = 3;
 const LINE_BYTES: usize = 240;
 /// Lines to choose among are taken from this many matches of each term.
@@ -55,16 +56,11 @@ pub fn hits_page(
     };
     let room = (tokens.saturating_sub(frame) / hits.len()).saturating_sub(HIT_FRAME_TOKENS);
     for (number, message) in hits {
-        let lines = matching_lines(query, &searchable(message)).join("\n");
+        let shown = excerpt(query, &searchable(message), room);
         let place = page_of(query, message, tokens)
             .map(|page| format!(", on its page {page}"))
             .unwrap_or_default();
-        let _ = write!(
-            text,
-            "Message {number} ({}){place}:\n{}",
-            speaker(message),
-            fenced(start_within(&lines, room))
-        );
+        let _ = write!(text, "Message {number} ({}){place}:\n{}", speaker(message), fenced(&shown));
     }
     text
 }
@@ -73,15 +69,35 @@ fn pages(text: &str, tokens: usize) -> Vec<Range<usize>> {
     let room = tokens.saturating_sub(FRAME_TOKENS).max(1);
     let (mut pages, mut start) = (Vec::new(), 0);
     while start < text.len() || pages.is_empty() {
-        let mut page = start_within(head(&text[start..], room.saturating_mul(8)), room);
-        // A page of backticks needs fences as long as itself.
-        while page.len() > 8 && estimate_tokens(&fenced(page)) > room + 10 {
-            page = head(page, page.len() / 2);
-        }
+        let page = fenceable(&text[start..], room);
         pages.push(start..start + page.len());
         start += page.len();
     }
     pages
+}
+
+/// The start of `text` that fits `room`. Backticks need fences as long as themselves.
+fn fenceable(text: &str, room: usize) -> &str {
+    let mut start = start_within(head(text, room.saturating_mul(8).max(8)), room);
+    while start.len() > 8 && estimate_tokens(&fenced(start)) > room.saturating_add(FENCE_TOKENS) {
+        start = head(start, start.len() / 2);
+    }
+    start
+}
+
+/// The best lines within `room`. What surrounds a match gives way before the match does.
+fn excerpt(query: &Query, text: &str, room: usize) -> String {
+    let mut bytes = LINE_BYTES;
+    loop {
+        let lines = matching_lines(query, text, bytes).join("\n");
+        let shown = fenceable(&lines, room);
+        if bytes == 0
+            || [&query.phrase].into_iter().chain(&query.terms).any(|term| term.is_match(shown))
+        {
+            return shown.into();
+        }
+        bytes /= 4;
+    }
 }
 
 /// The page of a long message on which the query first appears.
@@ -100,10 +116,11 @@ fn page_of(query: &Query, message: &Message, tokens: usize) -> Option<usize> {
 }
 
 /// The stretches of `text` with most of the query in them, the best first.
-fn matching_lines(query: &Query, text: &str) -> Vec<String> {
+fn matching_lines(query: &Query, text: &str, bytes: usize) -> Vec<String> {
     let patterns = || [&query.phrase].into_iter().chain(&query.terms);
     let found = patterns().flat_map(|pattern| pattern.find_iter(text).take(MATCHES_PER_TERM));
-    let mut spans: Vec<Range<usize>> = found.map(|found| around(text, found.range())).collect();
+    let mut spans: Vec<Range<usize>> =
+        found.map(|found| around(text, found.range(), bytes)).collect();
     let worth = |span: &Range<usize>| {
         let line = &text[span.clone()];
         (query.phrase.is_match(line), query.terms.iter().filter(|term| term.is_match(line)).count())
@@ -127,9 +144,8 @@ fn matching_lines(query: &Query, text: &str) -> Vec<String> {
 }
 
 /// The line that holds `found`, or as much of it as is shown.
-fn around(text: &str, found: Range<usize>) -> Range<usize> {
-    let before = tail(&text[..found.start], LINE_BYTES / 3).rsplit('\n').next().unwrap_or("");
-    let after =
-        head(&text[found.end..], LINE_BYTES - before.len()).split('\n').next().unwrap_or("");
+fn around(text: &str, found: Range<usize>, bytes: usize) -> Range<usize> {
+    let before = tail(&text[..found.start], bytes / 3).rsplit('\n').next().unwrap_or("");
+    let after = head(&text[found.end..], bytes - before.len()).split('\n').next().unwrap_or("");
     found.start - before.len()..found.end + after.len()
 }
