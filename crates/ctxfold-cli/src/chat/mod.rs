@@ -115,6 +115,11 @@ impl Chat {
             ended = work => Some(ended),
         };
         lock(&self.screen).finish(matches!(ended, Some(Ok(_))))?;
+        if matches!(ended, Some(Err(_))) {
+            // A step that fails puts back the window that it lowered.
+            let window = self.agent.window().await;
+            lock(&self.screen).window = window;
+        }
         let (outcome, remark) = match ended {
             None => (Outcome::Stopped, "Stopped.".into()),
             Some(Err(failure)) => (Outcome::Failed, format!("error: {failure}")),

@@ -139,6 +139,7 @@ impl Agent {
 
     /// Adds the user's text, then calls the model and its tools until it answers with no call.
     /// Dropping the future stops the turn; what was done stays in the context, which stays valid.
+    /// A message that got no answer stays too, and is sent joined to the next.
     pub async fn run(&mut self, text: &str) -> Result<Turn, Error> {
         if text.trim().is_empty() {
             return Err(crate::EngineError::Message("the user's message is blank".into()).into());

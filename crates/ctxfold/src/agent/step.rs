@@ -11,14 +11,18 @@ use crate::{CompactOptions, CompactionResult, Error, ModelError, Prompt, Reason}
 const MAX_OVERFLOWS: usize = 5;
 /// What is kept free for a reply when no cap is set.
 const DEFAULT_OUTPUT_TOKENS: usize = 8192;
-/// Half of the smallest window in common use. A count below it is a server's miscount, not its cut.
-const MIN_CUT_TOKENS: usize = 1000;
 const FIRST_PAUSE: Duration = Duration::from_millis(300);
 
 impl Agent {
     /// Gets the model's next reply and adds it to the context.
     pub(super) async fn step(&mut self) -> Result<Reply, Error> {
         self.compact_if_due().await?;
+        let known = self.window;
+        // A lowered window that did not get a reply is no better a guess, and would starve later turns.
+        self.ask().await.inspect_err(|_| self.window = known)
+    }
+
+    async fn ask(&mut self) -> Result<Reply, Error> {
         let (mut retries, mut overflows, mut resigned) = (0, 0, false);
         let max_retries = self.compactor.control().max_retries_per_step;
         loop {
@@ -56,8 +60,15 @@ impl Agent {
                         sent,
                         cap,
                     ));
-                    let is_folded = self.compact(Reason::Overflow, None).await?.fold.is_some();
-                    is_folded || self.prompt(0)?.max_output_tokens < prompt.max_output_tokens
+                    match self.compact(Reason::Overflow, None).await {
+                        Ok(result) => {
+                            result.fold.is_some()
+                                || self.prompt(0)?.max_output_tokens < prompt.max_output_tokens
+                        }
+                        // Its numbers would be those of a window that was only guessed.
+                        Err(Error::Engine(_)) if *window != self.window => false,
+                        Err(error) => return Err(error),
+                    }
                 }
                 ModelError::Signature(_) if is_auto && !std::mem::replace(&mut resigned, true) => {
                     self.compact(Reason::Signature, None).await?.fold.is_some()
@@ -141,10 +152,10 @@ impl Agent {
         let reported = reply.usage.map(|usage| usage.input);
         let messages = if is_blank(&reply) { Vec::new() } else { reply.messages.clone() };
         let measurement = self.context.record(reported, messages).await?;
-        if let (Measurement::Truncated, Some(read)) = (measurement, reported)
-            && read >= MIN_CUT_TOKENS
+        if measurement == Measurement::Truncated
+            && let Some(window) = reported.and_then(ctxfold_core::window_after_truncation)
         {
-            self.lower_window(read);
+            self.lower_window(window);
         }
         Ok(reply)
     }
