@@ -334,7 +334,14 @@ impl Contents {
             });
             chain.take_while(|id| links.insert(*id)).for_each(drop);
         }
-        self.folds.retain(|handle, _| folds.contains(handle));
+        let removed = self.folds.extract_if(|handle, _| !folds.contains(handle));
+        let prefixes: HashSet<String> = removed
+            .filter_map(|(_, (fold, _))| fold.lookup.as_deref().map(super::summaries_prefix))
+            .collect();
+        let now = SystemTime::now();
+        self.facts.retain(|key, (_, expires)| {
+            *expires > now && !prefixes.iter().any(|prefix| key.starts_with(prefix))
+        });
         self.links.retain(|id, _| links.contains(id));
         self.lookups
             .values_mut()

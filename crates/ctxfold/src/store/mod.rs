@@ -122,10 +122,19 @@ pub trait Store: Send + Sync {
 
     /// Removes what [`Store::list`] gives under this name, with its archives, and the folds and
     /// messages that nothing else needs. False if there is no such name.
+    ///
+    /// Facts can hold text too, so expired ones go, and so do the summaries that wait for a fold:
+    /// for each `lookup` of a removed fold, those whose key is `summary LOOKUP ...`.
     async fn forget(&self, name: &str) -> Result<bool, StoreError>;
 
-    /// Forgets all that was last changed before `cutoff`, and says how many entries that was.
+    /// [`Store::forget`] for all that was last changed before `cutoff`. Says how many entries went.
     async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
+}
+
+/// How the keys of the proxy's waiting summaries start. They do not name a fold, so the summaries
+/// of one lookup are forgotten together; a later summary covers what a lost one did.
+fn summaries_prefix(lookup: &str) -> String {
+    format!("summary {lookup} ")
 }
 
 /// When a fact ends. A lifetime that the clock cannot hold is cut to a century.

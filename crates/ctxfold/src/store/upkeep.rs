@@ -1,4 +1,5 @@
-//! The statements that list and remove entries. `$1` is each one's only parameter.
+//! The statements that list and remove entries. `$1` is each one's only parameter. Those that
+//! remove folds give their lookups.
 
 pub(super) const LIST: &str = "
     SELECT name, len, fold, updated FROM conversations JOIN marks USING (name) WHERE slot = -1
@@ -23,7 +24,8 @@ pub(super) const FORGET_FOLDS: &str = "
             AND NOT EXISTS (SELECT 1 FROM folds AS next WHERE next.parent = folds.handle)
         UNION SELECT folds.handle, folds.parent FROM folds JOIN kept ON folds.handle = kept.parent
     )
-    DELETE FROM folds WHERE lookup IS NOT NULL AND handle NOT IN (SELECT handle FROM kept)";
+    DELETE FROM folds WHERE lookup IS NOT NULL AND handle NOT IN (SELECT handle FROM kept)
+    RETURNING lookup";
 
 pub(super) const PRUNE_CONVERSATIONS: &str = "DELETE FROM conversations WHERE updated < $1";
 
@@ -32,6 +34,12 @@ pub(super) const PRUNE_FOLDS: &str = "
         SELECT handle, parent FROM folds WHERE created >= $1
         UNION SELECT folds.handle, folds.parent FROM folds JOIN kept ON folds.handle = kept.parent
     )
-    DELETE FROM folds WHERE lookup IS NOT NULL AND handle NOT IN (SELECT handle FROM kept)";
+    DELETE FROM folds WHERE lookup IS NOT NULL AND handle NOT IN (SELECT handle FROM kept)
+    RETURNING lookup";
+
+pub(super) const FORGET_FACTS_WITH_PREFIX: &str =
+    "DELETE FROM facts WHERE substr(key, 1, length($1)) = $1";
+
+pub(super) const FORGET_EXPIRED_FACTS: &str = "DELETE FROM facts WHERE expires <= $1";
 
 pub(super) const SWEEP: &str = include_str!("sweep.sql");

@@ -16,7 +16,7 @@ macro_rules! conformance {
             forgetting_spares_a_shared_start, the_first_fold_of_a_handle_wins,
             folds_are_found_by_tip_then_generation, forgetting_a_fold_spares_its_siblings,
             pruning_spares_what_recent_entries_need, facts_expire, one_of_many_racers_wins,
-            names_are_text);
+            waiting_summaries_go_with_their_folds, names_are_text);
     };
     ($store:ident, $open:expr; $($test:ident),*) => {
         mod $store {
@@ -38,7 +38,7 @@ conformance!(sqlite, {
 type Shared = Arc<dyn Store>;
 
 /// A chain of user messages, one for each word.
-pub(crate) fn chain(words: &str) -> Vec<StoredMessage> {
+fn chain(words: &str) -> Vec<StoredMessage> {
     let mut tip = Tip { id: MessageId::root("", Format::Chat), len: 0 };
     let link = |word| {
         let message = Message::user(Format::Chat, word);
@@ -289,6 +289,28 @@ async fn pruning_spares_what_recent_entries_need(store: Shared) {
     assert!(listed[1].updated > cutoff && store.fold("root").await.unwrap().is_some());
     assert!(has(&store, "x z w").await && has(&store, "p r").await);
     assert!(!has(&store, "x y").await && !has(&store, "p q").await);
+}
+
+async fn waiting_summaries_go_with_their_folds(store: Shared) {
+    let (own, others) = ("summary lookup 1", ["summary lookup2 1", "window lookup 1"]);
+    for prunes in [false, true] {
+        add(&store, "f", None, "x y").await;
+        store.update(update("named", 0, "x")).await.unwrap();
+        for key in others.into_iter().chain([own]) {
+            store.set_fact(key, "text", Duration::MAX).await.unwrap();
+        }
+        store.forget("named").await.unwrap();
+        assert!(store.fact(own).await.unwrap().is_some());
+
+        match prunes {
+            true => assert_eq!(store.prune(moment().await).await, Ok(1)),
+            false => assert_eq!(store.forget("f").await, Ok(true)),
+        }
+        assert_eq!(store.fact(own).await, Ok(None));
+        for key in others {
+            assert!(store.fact(key).await.unwrap().is_some(), "{key}");
+        }
+    }
 }
 
 async fn facts_expire(store: Shared) {

@@ -63,12 +63,13 @@ async fn forgotten_text_leaves_the_disk() {
         let result = gone.compact(&Compactor::default(), &CompactOptions::default()).await;
         assert!(result.unwrap().fold.is_some());
         gone.clear().await.unwrap();
+        let store = SqliteStore::open(folder.path().join("store.db")).unwrap();
+        store.set_fact("expired", "xyzzy fact", Duration::from_millis(1)).await.unwrap();
         tokio::time::sleep(Duration::from_millis(5)).await;
         let cutoff = SystemTime::now();
         say(&mut kept, "still here").await;
         assert!(is_on_disk(folder.path(), "xyzzy"));
 
-        let store = SqliteStore::open(folder.path().join("store.db")).unwrap();
         match prunes {
             true => assert_eq!(store.prune(cutoff).await, Ok(2)),
             false => assert_eq!(store.forget("xyzzy").await, Ok(true)),

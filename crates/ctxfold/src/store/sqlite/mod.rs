@@ -4,6 +4,7 @@ mod chains;
 mod conversations;
 mod open;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
@@ -120,22 +121,30 @@ impl SqliteStore {
     ) -> Result<bool, StoreError> {
         let (key, value) = (key.to_owned(), value.to_owned());
         self.write(move |db| {
-            db.prepare_cached("DELETE FROM facts WHERE expires <= ?1")?.execute([now()])?;
+            db.prepare_cached(upkeep::FORGET_EXPIRED_FACTS)?.execute([now()])?;
             let expires = millis(super::expiry(lifetime));
             Ok(db.prepare_cached(statement)?.execute(params![key, value, expires])? > 0)
         })
         .await
     }
 
-    /// Runs the `removals`, and says how many entries went.
+    /// Runs a removal of conversations and one of folds, and says how many entries went.
     async fn remove(
         &self,
-        removals: [&'static str; 2],
+        [of_conversations, of_folds]: [&'static str; 2],
         parameter: rusqlite::types::Value,
     ) -> Result<usize, StoreError> {
         let removed = self.write(move |db| {
             let before = list(db)?.len();
-            removals.iter().try_for_each(|removal| db.execute(removal, [&parameter]).map(drop))?;
+            db.execute(of_conversations, [&parameter])?;
+            let lookups: HashSet<String> = db
+                .prepare(of_folds)?
+                .query_map([&parameter], |row| row.get(0))?
+                .collect::<Result<_, _>>()?;
+            for lookup in lookups {
+                db.execute(upkeep::FORGET_FACTS_WITH_PREFIX, [super::summaries_prefix(&lookup)])?;
+            }
+            db.execute(upkeep::FORGET_EXPIRED_FACTS, [now()])?;
             db.execute_batch(upkeep::SWEEP)?;
             Ok(before - list(db)?.len())
         });
