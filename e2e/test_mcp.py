@@ -21,6 +21,7 @@ async def list_and_call(server: StdioServerParameters) -> None:
         assert tool.name == "recall"
         assert tool.annotations
         assert tool.annotations.read_only_hint
+        assert tool.meta == {"anthropic/alwaysLoad": True}
         assert set(tool.input_schema["properties"]) == {"query", "message", "page", "handle"}
 
         found = await client.call_tool("recall", {"query": "NameError"})

@@ -167,8 +167,9 @@ impl History {
         self.pinned.iter().map(|text| estimate_tokens(text) + note::BLOCK_TOKENS).sum()
     }
 
-    pub(crate) fn recall_tool(&self) -> Option<&str> {
-        self.recall_tool.as_deref()
+    pub(crate) fn recall_tool(&self) -> Option<String> {
+        let in_item = |message: &Message| tool::recall_in_item(message.json());
+        self.recall_tool.clone().or_else(|| self.fixed.iter().find_map(in_item))
     }
 
     /// The messages from `position` on, as far as they are held.

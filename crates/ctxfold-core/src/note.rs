@@ -28,7 +28,7 @@ pub(crate) struct Pointer {
 
 impl Pointer {
     pub(crate) fn new(history: &History, handle: Option<&str>) -> Self {
-        Self { handle: handle.map(Into::into), recall_tool: history.recall_tool().map(Into::into) }
+        Self { handle: handle.map(Into::into), recall_tool: history.recall_tool() }
     }
 
     pub(crate) fn to(&self, number: usize) -> String {

@@ -65,6 +65,12 @@ pub(crate) fn read_definitions(json: &str) -> (usize, Option<String>) {
     (estimate_tokens(&tools.compact()), find_recall(tools, 2))
 }
 
+/// The recall tool among those that a Responses item defines.
+pub(crate) fn recall_in_item(json: &str) -> Option<String> {
+    memchr::memmem::find(json.as_bytes(), b"\"additional_tools\"")?;
+    find_recall(Node::parse(json).ok()?.object()?.get("tools")?, 2)
+}
+
 pub(crate) fn is_recall(name: &str) -> bool {
     name == "recall" || (name.contains("ctxfold") && name.ends_with("recall"))
 }
@@ -80,4 +86,17 @@ fn find_recall(tools: Node, depth: usize) -> Option<String> {
         let is_plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b));
         (is_recall(&name) && is_plain).then(|| name.into_owned())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Format, History, Message};
+
+    #[test]
+    fn recall_is_found_among_tools_that_an_item_defines() {
+        let item = r#"{"type": "additional_tools", "role": "developer", "tools": [
+            {"type": "namespace", "name": "mcp__ctxfold", "tools": [{"name": "recall"}]}]}"#;
+        let history = History::from_messages([Message::built(Format::Responses, item.into())]);
+        assert_eq!(history.unwrap().recall_tool().as_deref(), Some("recall"));
+    }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use ctxfold::{Recall, RecallRequest};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
-    ToolAnnotations,
+    JsonObject, ListToolsResult, MetaObject, PaginatedRequestParams, ServerCapabilities,
+    ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -23,6 +23,8 @@ const FILE: &str = "The file that a search named, to read a message of it or to 
 /// A page of a folder's matches is as large as any other answer, and has to name their files.
 const PAGE_TOKENS: usize = 2000;
 const MATCHES_PER_PAGE: usize = 8;
+/// Otherwise Claude Code leaves the tool out of its requests, and folds cannot name it.
+const ALWAYS_LOAD: &str = "anthropic/alwaysLoad";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -72,6 +74,7 @@ impl Server {
         }
         Tool::new(spec.name, spec.description, schema.as_object().cloned().unwrap_or_default())
             .annotate(ToolAnnotations::new().read_only(true).open_world(false))
+            .with_meta(MetaObject(JsonObject::from_iter([(ALWAYS_LOAD.into(), true.into())])))
     }
 
     async fn answer(&self, mut arguments: JsonObject) -> Result<String, Failure> {
