@@ -1,5 +1,6 @@
 //! The `ctxfold` command.
 
+mod agents;
 mod chat;
 mod commands;
 mod failure;

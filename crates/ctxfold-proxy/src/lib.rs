@@ -115,6 +115,12 @@ impl Proxy {
         self.upstream.to_string()
     }
 
+    /// Tells, then or later, whether any request has come.
+    pub fn watch_use(&self) -> impl Fn() -> bool + use<> {
+        let metrics = Arc::clone(&self.metrics);
+        move || metrics.has_requests()
+    }
+
     /// Serves until `shutdown` completes and the replies under way have ended.
     pub async fn serve(
         self,

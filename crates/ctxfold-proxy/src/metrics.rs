@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ctxfold::Reason;
+use prometheus_client::encoding::EncodeMetric;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -95,6 +96,10 @@ impl Metrics {
             Handling::Refused => "refused",
         };
         self.requests.get_or_create(&[("handling", label)]).inc();
+    }
+
+    pub(crate) fn has_requests(&self) -> bool {
+        !EncodeMetric::is_empty(&self.requests)
     }
 
     pub(crate) fn fold(&self, reason: Reason) {

@@ -1,5 +1,6 @@
 //! `ctxfold run`.
 
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal};
@@ -9,23 +10,15 @@ use std::process::{ExitCode, ExitStatus};
 use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 
+use crate::agents::Launch;
 use crate::failure::Failure;
 use crate::proxy_flags::{ProxyFlags, log_to};
 use crate::signals::{Ending, Signals};
-
-/// The variables that clients take their base URL from, with the path that each expects and the
-/// provider that it stands for when unset.
-const VARIABLES: [(&str, &str, Option<&str>); 5] = [
-    ("OPENAI_BASE_URL", "/v1", Some("https://api.openai.com/v1")),
-    ("ANTHROPIC_BASE_URL", "", Some("https://api.anthropic.com")),
-    ("OPENAI_API_BASE", "/v1", None),
-    ("KIMI_BASE_URL", "/v1", None),
-    ("KIMI_MODEL_BASE_URL", "/v1", None),
-];
+use crate::terminal::tell;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The provider's base URL [default: what each base URL variable says now, else its vendor's]
+    /// The provider's base URL [default: each one that the command would have used]
     #[arg(long, value_name = "URL", env = "CTXFOLD_UPSTREAM", hide_env_values = true)]
     upstream: Option<String>,
 
@@ -45,53 +38,31 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let store = args.flags.store.path()?;
     start_log(args.log.as_deref(), &store)?;
     let failed = |why: io::Error| Failure::Failed(format!("cannot start the proxy: {why}"));
-    let routes = routes(args.upstream.as_deref());
-    let mut upstreams: Vec<String> = routes.iter().map(|(.., upstream)| upstream.clone()).collect();
-    upstreams.sort();
-    upstreams.dedup();
+    let launch = Launch::new(&args.command, args.upstream.as_deref()).await?;
+    let upstreams: BTreeSet<_> = launch.routes.iter().map(|route| route.upstream.clone()).collect();
+    let upstreams = Vec::from_iter(upstreams);
 
-    let mut command = Command::new(&args.command[0]);
-    command
-        .args(&args.command[1..])
-        .env("CTXFOLD_STORE", std::path::absolute(&store).unwrap_or(store));
-    for (proxy, upstream) in args.flags.proxies(&upstreams).await?.into_iter().zip(&upstreams) {
+    let (mut roots, mut uses) = (HashMap::new(), Vec::new());
+    for (proxy, upstream) in args.flags.proxies(&upstreams).await?.into_iter().zip(upstreams) {
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(failed)?;
-        let address = listener.local_addr().map_err(failed)?;
-        for (variable, path, _) in routes.iter().filter(|(.., own)| own == upstream) {
-            command.env(variable, format!("http://{address}{path}"));
-        }
+        roots.insert(upstream, format!("http://{}", listener.local_addr().map_err(failed)?));
+        uses.push(proxy.watch_use());
         tokio::spawn(proxy.serve(listener, std::future::pending()));
     }
+    let mut command = launch.command(|upstream| roots[upstream].clone());
+    command.env("CTXFOLD_STORE", std::path::absolute(&store).unwrap_or(store));
     bypass_web_proxy(&mut command);
 
     let signals = Signals::new().map_err(failed)?;
     let at_program = |why| Failure::at(Path::new(&args.command[0]), why);
     let status = wait(command.spawn().map_err(at_program)?, signals).await.map_err(at_program)?;
+    if launch.is_agent() && !uses.iter().any(|was_used| was_used()) {
+        tell(format_args!(
+            "warning: no request came through the proxy. If the agent did call a model, set its \
+             base URL to that of `ctxfold serve`"
+        ));
+    }
     Ok(exit_code(status))
-}
-
-/// Each variable to set, with its path and the upstream behind it.
-fn routes(given: Option<&str>) -> Vec<(&'static str, &'static str, String)> {
-    let current = |variable| std::env::var(variable).ok().filter(|url| !url.trim().is_empty());
-    let route = |(variable, path, vendor): (&'static str, &'static str, Option<&str>)| {
-        match (given, current(variable)) {
-            (Some(url), _) => Some((variable, path, url.into())),
-            (None, Some(url)) => {
-                Some((variable, if has_unversioned_path(&url) { "" } else { path }, url))
-            }
-            // Clients prefer the newer name, so setting it would turn them to the vendor.
-            _ if variable == "OPENAI_BASE_URL" && current("OPENAI_API_BASE").is_some() => None,
-            _ => Some((variable, path, vendor?.into())),
-        }
-    };
-    VARIABLES.into_iter().filter_map(route).collect()
-}
-
-/// A client adds no `/v1` to such a URL, so none may be added for it.
-fn has_unversioned_path(url: &str) -> bool {
-    let mut segments = url.trim_end_matches('/').split('/').skip(3).peekable();
-    segments.peek().is_some()
-        && !segments.any(|segment| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]))
 }
 
 /// Log lines would tear a full-screen agent's display.

@@ -13,6 +13,8 @@ mod output;
 mod recall;
 #[cfg(unix)]
 mod run;
+#[cfg(unix)]
+mod run_agents;
 mod saved_files;
 #[cfg(unix)]
 mod serve;

@@ -1,0 +1,135 @@
+//! `ctxfold run` with agents that keep their base URL in their own configuration. Each is played
+//! by a script that prints what it was started with.
+
+use std::process::Command;
+
+use assert_cmd::prelude::*;
+use ctxfold_testkit::{Api, Provider};
+use serde_json::{Value, json};
+
+use crate::serving::*;
+use crate::support::*;
+use crate::workplace::Workplace;
+
+const AGENT: &str = r#"
+[ "$1" = debug ] && exec cat resolved.json
+(IFS='|'; echo "shown: $*|$OPENCODE_CONFIG_CONTENT|$KIMI_BASE_URL|$OPENAI_BASE_URL") >&2
+cat"#;
+
+fn agent(place: &Workplace, name: &str, files: &[(&str, String)]) -> Command {
+    for (path, text) in files.iter().chain([&(name, AGENT.to_owned())]) {
+        let path = place.folder.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    let mut command = process(&["run", "--window", "3k", "--no-summary", "--store", "store.db"]);
+    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    command.env("HOME", place.folder.path().join("home")).current_dir(&place.folder);
+    command.args(["--", "env", "sh", name]);
+    command
+}
+
+/// The agent's arguments, then the three variables.
+fn shown(command: &mut Command) -> (Running, Vec<String>) {
+    let mut running = Running::start(command);
+    let words = running.word_after("shown:").split('|').map(Into::into).collect();
+    (running, words)
+}
+
+#[track_caller]
+fn assert_leads_to(base_url: &str, provider: &Provider) {
+    let before = provider.requests().len();
+    handle_in(&post(&format!("{base_url}/chat/completions"), Api::Chat, &script()));
+    assert_eq!(provider.requests().len(), before + 1);
+}
+
+#[test]
+fn each_of_codexs_providers_keeps_its_own_upstream() {
+    let (place, [profiled, flagged]) =
+        (Workplace::new(), [(); 2].map(|()| Provider::builder().start()));
+    let entry = |id: &str, url: String| format!("[model_providers.{id}]\r\nbase_url = '{url}'\r\n");
+    let config = ["a", "b"].map(|id| entry(id, place.provider.base_url())).concat();
+    let files = [
+        ("home/.codex/config.toml", format!("\u{feff}{config}")),
+        ("home/.codex/work.config.toml", entry("b", profiled.base_url())),
+    ];
+    let own = format!("openai_base_url={}", flagged.base_url());
+    let arguments = ["exec", "-c", &own, "--profile=work", "task"];
+    let (running, words) = shown(agent(&place, "codex", &files).args(arguments));
+
+    assert_eq!(words[..3], arguments[..3]);
+    assert_eq!(words[9..11], arguments[3..]);
+    let keys = ["model_providers.a.base_url=", "model_providers.b.base_url=", "openai_base_url="];
+    for ((pair, key), provider) in
+        words[3..9].chunks(2).zip(keys).zip([&place.provider, &profiled, &flagged])
+    {
+        assert_eq!(pair[0], "-c");
+        assert_leads_to(pair[1].strip_prefix(key).unwrap(), provider);
+    }
+    assert!(!running.end().1.contains("warning"));
+}
+
+fn kimi_config(providers: &[(&str, String)]) -> [(&'static str, String); 1] {
+    let entry = |(n, (kind, url)): (usize, &(&str, String))| {
+        format!("providers.p{n} = {{ type = '{kind}', base_url = '{url}' }}\n")
+    };
+    [("home/.kimi/config.toml", providers.iter().enumerate().map(entry).collect())]
+}
+
+#[test]
+fn kimis_keys_go_to_its_configured_providers_and_not_to_openai() {
+    let (place, other) = (Workplace::new(), Provider::builder().start());
+    let files =
+        kimi_config(&[("kimi", place.provider.base_url()), ("openai_legacy", other.base_url())]);
+    let (_running, words) = shown(&mut agent(&place, "kimi", &files));
+    assert_leads_to(&words[2], &place.provider);
+    assert_leads_to(&words[3], &other);
+}
+
+#[test]
+fn kimi_is_not_started_if_two_providers_would_share_an_address() {
+    let place = Workplace::new();
+    let url = place.provider.url();
+    let files =
+        kimi_config(&[("openai_legacy", url.clone() + "/a"), ("openai_responses", url + "/b")]);
+    let refusal = agent(&place, "kimi", &files).assert().code(2);
+    assert!(String::from_utf8_lossy(&refusal.get_output().stderr).contains("--upstream"));
+}
+
+#[test]
+fn a_configuration_that_cannot_be_parsed_is_named_and_not_quoted() {
+    let (place, files) = (Workplace::new(), [("home/.kimi/config.toml", "api_key = sk-1".into())]);
+    let refusal = agent(&place, "kimi", &files).assert().code(1);
+    let message = String::from_utf8_lossy(&refusal.get_output().stderr);
+    assert!(message.contains("config.toml") && !message.contains("sk-1"), "{message}");
+}
+
+#[test]
+fn opencodes_overlay_keeps_the_users_own() {
+    let place = Workplace::new();
+    let resolved = json!({"provider": {"a": {"options": {"baseURL": place.provider.base_url()}}}});
+    let mut command = agent(&place, "opencode", &[("resolved.json", resolved.to_string())]);
+    let (_running, words) = shown(command.env("OPENCODE_CONFIG_CONTENT", r#"{"model":"a/m"}"#));
+    let overlay: Value = serde_json::from_str(&words[1]).unwrap();
+    assert_eq!(overlay["model"], "a/m");
+    assert_leads_to(
+        overlay["provider"]["a"]["options"]["baseURL"].as_str().unwrap(),
+        &place.provider,
+    );
+}
+
+#[test]
+fn claude_codes_url_is_taken_from_the_users_settings_but_never_a_projects() {
+    let place = Workplace::new();
+    let settings = |url: String| json!({"env": {"ANTHROPIC_BASE_URL": url}}).to_string();
+    let own = [("home/.claude/settings.json", settings(place.provider.url()))];
+    let (_running, words) = shown(&mut agent(&place, "claude", &own));
+    let given: Value = serde_json::from_str(&words[1]).unwrap();
+    assert_eq!(words[0], "--settings");
+    assert_leads_to(given["env"]["ANTHROPIC_BASE_URL"].as_str().unwrap(), &place.provider);
+
+    let projects = [(".claude/settings.json", settings(place.provider.url() + "/other"))];
+    let (running, words) = shown(&mut agent(&place, "claude", &projects));
+    assert_eq!(words[0], "");
+    assert!(running.end().1.contains("no request came through the proxy"));
+}
