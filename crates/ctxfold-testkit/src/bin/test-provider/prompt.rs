@@ -7,6 +7,8 @@ use crate::tools::Tools;
 
 /// Each step prints this and its number.
 pub(crate) const FINISHED: &str = "finished step ";
+/// The model's summaries start with this.
+pub(crate) const GOAL: &str = "Goal: read the gauges";
 const FOLD: &str = "[ctxfold: compacted context]";
 const SUMMARY_REQUEST: &str = "Write the hand-over note now";
 
@@ -37,12 +39,13 @@ impl<'a> Prompt<'a> {
 
     pub(crate) fn purpose(&self) -> Purpose {
         let newest = self.newest();
-        let asks_for_summary = newest.contains("summary") && !newest.contains(FOLD);
+        // A message that holds a summary may speak of it too.
+        let asks_for_summary =
+            newest.contains("summary") && !newest.contains(FOLD) && !newest.contains(GOAL);
         match (self.finished() > 0, self.tools.has_shell()) {
             _ if newest.contains(SUMMARY_REQUEST) => Purpose::Summary,
             (true, false) => Purpose::OwnCompaction,
-            // The message that follows such a compaction speaks of a summary too, but is the first.
-            (true, true) if asks_for_summary && self.messages.len() > 4 => Purpose::OwnCompaction,
+            (true, true) if asks_for_summary => Purpose::OwnCompaction,
             (_, true) => Purpose::Step,
             (false, false) => Purpose::Other,
         }

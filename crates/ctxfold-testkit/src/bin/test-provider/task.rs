@@ -3,7 +3,7 @@
 use ctxfold_testkit::Answer;
 use serde_json::json;
 
-use crate::prompt::{FINISHED, Prompt, numbers_after};
+use crate::prompt::{FINISHED, GOAL, Prompt, numbers_after};
 
 const ROW_TOKENS: usize = 15;
 /// A row of the large result costs a token a byte, so that agents' limits in bytes let it through.
@@ -47,12 +47,14 @@ impl Task {
         answer.unwrap_or_else(|| Answer::text(self.conclusion()))
     }
 
-    /// A summary from which the task can go on.
+    /// A summary from which the task can go on, in tags if they are asked for.
     pub(crate) fn progress(&self, prompt: &Prompt) -> String {
         let (steps, finished) = (self.steps, prompt.finished());
-        format!(
-            "Goal: read {steps} gauges, one a step.\nDone: {FINISHED}{finished}.\nNext: the rest."
-        )
+        let text = format!("{GOAL}, {steps} in all.\nDone: {FINISHED}{finished}.\nNext: the rest.");
+        match prompt.newest().contains("<summary>") {
+            true => format!("<summary>\n{text}\n</summary>"),
+            false => text,
+        }
     }
 
     fn conclusion(&self) -> String {
@@ -60,6 +62,7 @@ impl Task {
     }
 
     /// The command does not hold the line that it prints, so only its result shows that it ran.
+    /// That line comes first and last, since agents cut a result from either end.
     fn command(&self, step: usize) -> String {
         let (row, rows) = if self.large_step == Some(step) {
             (format!("%g,{DENSE_ROW}"), self.large_tokens / DENSE_ROW.len())
@@ -69,7 +72,8 @@ impl Task {
                 self.step_tokens / ROW_TOKENS,
             )
         };
-        format!("seq -f '{row}' 1 {rows}; printf '{FINISHED}%d\\n' {step}")
+        let mark = format!("printf '{FINISHED}%d\\n' {step}");
+        format!("{mark}; seq -f '{row}' 1 {rows}; {mark}")
     }
 
     fn recall(&self, prompt: &Prompt) -> Option<Answer> {

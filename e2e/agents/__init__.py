@@ -1,0 +1,1 @@
+"""Drives real coding agents against the test provider. Start it with e2e/agents/run."""

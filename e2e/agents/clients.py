@@ -1,0 +1,126 @@
+"""How each agent is set up in a scratch home: a dummy key, no telemetry, no updates."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+INSTALLED = Path(os.environ["CTXFOLD_E2E_AGENTS"])
+NPM = INSTALLED / "npm" / "node_modules"
+LARGE_WINDOW = 400_000
+PROMPT = "Read every gauge, one command a step, and tell me when all are done. Change no file."
+
+
+@dataclass(frozen=True)
+class Setup:
+    home: Path
+    url: str
+    """The provider's root, without `/v1`."""
+    window: int | None
+    """What the agent is told of the window."""
+
+    def write(self, path: str, text: str) -> None:
+        file = self.home / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    env: dict[str, str]
+    add_recall: list[str] | None = None
+    """The command that registers `ctxfold mcp`, unless a file does."""
+
+
+def claude_code(setup: Setup) -> Launch:
+    program = str(NPM / "@anthropic-ai/claude-code-linux-x64/claude")
+    switches = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY"]
+    env = dict.fromkeys([*switches, "DISABLE_AUTOUPDATER", "DISABLE_ERROR_REPORTING"], "1")
+    env |= {"ANTHROPIC_BASE_URL": setup.url, "ANTHROPIC_API_KEY": "dummy"}
+    if setup.window:
+        env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(setup.window)
+    # By default it puts a result as large as the task's into a file.
+    setup.write(".claude/settings.json", json.dumps({"bashOutputMaxChars": 100_000}))
+    allowed = ["--allowedTools", "Bash,mcp__ctxfold__recall", "--permission-mode", "default"]
+    add = [program, "mcp", "add", "--scope", "user", "ctxfold", "--", "ctxfold", "mcp"]
+    return Launch([program, *allowed, "-p", PROMPT], env, add)
+
+
+def codex(setup: Setup) -> Launch:
+    program = str(NPM / ".bin/codex")
+    off = ["plugins", "remote_plugin", "apps", "daemon_auto_start", "daemon_updates"]
+    lines = [
+        f"model_context_window = {setup.window}" if setup.window else "",
+        'model_provider = "test"',
+        'approval_policy = "never"',
+        'sandbox_mode = "workspace-write"',
+        'web_search = "disabled"',
+        "check_for_update_on_startup = false",
+        "analytics.enabled = false",
+        "feedback.enabled = false",
+        'otel.metrics_exporter = "none"',
+        *(f"features.{feature} = false" for feature in off),
+        "[model_providers.test]",
+        'name = "test"',
+        f'base_url = "{setup.url}/v1"',
+        'env_key = "TEST_KEY"',
+        "[mcp_servers.ctxfold]",
+        'command = "ctxfold"',
+        'args = ["mcp"]',
+        'env_vars = ["CTXFOLD_STORE"]',
+        'omit_tools_from = ["deferred", "code_mode"]',
+    ]
+    setup.write(".codex/config.toml", "\n".join(lines))
+    return Launch([program, "exec", "--skip-git-repo-check", PROMPT], {"TEST_KEY": "dummy"})
+
+
+def kimi_cli(setup: Setup) -> Launch:
+    program = str(INSTALLED / "kimi-cli/bin/kimi")
+    lines = [
+        'default_model = "test"',
+        "telemetry = false",
+        f'providers.test = {{ type = "kimi", base_url = "{setup.url}/v1", api_key = "dummy" }}',
+        "loop_control.reserved_context_size = 4000",
+        "[models.test]",
+        'provider = "test"',
+        'model = "test-model"',
+        f"max_context_size = {setup.window or LARGE_WINDOW}",
+    ]
+    setup.write(".kimi/config.toml", "\n".join(lines))
+    env = dict.fromkeys(["KIMI_CLI_NO_AUTO_UPDATE", "KIMI_DISABLE_TELEMETRY"], "1")
+    add = [program, "mcp", "add", "--transport", "stdio", "ctxfold", "--", "ctxfold", "mcp"]
+    return Launch([program, "--print", "--final-message-only", "-p", PROMPT], env, add)
+
+
+def opencode(setup: Setup) -> Launch:
+    limit = {"context": setup.window or LARGE_WINDOW, "output": 4000}
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": f"{setup.url}/v1", "apiKey": "dummy"},
+        "models": {"test-model": {"limit": limit}},
+    }
+    config = {
+        "autoupdate": False,
+        "share": "disabled",
+        "model": "test/test-model",
+        "small_model": "test/test-model",
+        "enabled_providers": ["test"],
+        "permission": {"bash": "allow"},
+        "provider": {"test": provider},
+        "mcp": {"ctxfold": {"type": "local", "command": ["ctxfold", "mcp"]}},
+    }
+    setup.write(".config/opencode/opencode.json", json.dumps(config))
+    off = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE", "CLAUDE_CODE"]
+    env = {f"OPENCODE_DISABLE_{name}": "1" for name in off}
+    env |= {"OPENCODE_PURE": "1", "npm_config_offline": "true"}
+    return Launch([str(NPM / "opencode-linux-x64/bin/opencode"), "run", PROMPT], env)
+
+
+CLIENTS: dict[str, Callable[[Setup], Launch]] = {
+    "claude": claude_code,
+    "codex": codex,
+    "kimi": kimi_cli,
+    "opencode": opencode,
+}

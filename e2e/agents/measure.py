@@ -1,0 +1,144 @@
+"""Runs each agent through the task in each way, and prints a Markdown table."""
+
+import argparse
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import servers
+
+from agents.clients import CLIENTS, Launch, Setup
+
+CTXFOLD = Path(os.environ["CTXFOLD_BIN"])
+PROVIDER = Path(os.environ["CTXFOLD_TEST_PROVIDER"])
+WINDOW = 32_000
+RUN_SECONDS = 400
+WAYS = {
+    "unlimited": "alone, no limit",
+    "alone": "alone",
+    "told": "alone, told the window",
+    "run": "`ctxfold run`",
+}
+COLUMNS = [
+    *("Agent", "Way", "Finished", "Steps", "Refused", "Invalid", "Own compactions", "Folds"),
+    *("Largest prompt", "Largest message", "Recall"),
+]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_code: int | None
+    answer: str
+    stats: dict[str, Any]
+
+    def finished(self, steps: int) -> bool:
+        return f"All {steps} steps are done." in self.answer and self.stats["steps"] == steps
+
+    def recalled(self) -> bool:
+        """Whether the answer has the first, a middle and the last line of step 2's output."""
+        lines = ["gauge_2 sample 1:", "gauge_2 sample 50:", "finished step 2"]
+        return all(line in self.answer for line in lines)
+
+
+def execute(command: list[str], env: dict[str, str], folder: Path, log: str) -> int | None:
+    """The exit code, or None if it ran out of time. Nothing that it started outlives it."""
+    with (
+        (folder / f"{log}.out").open("wb") as out,
+        (folder / f"{log}.err").open("wb") as err,
+        subprocess.Popen(
+            command,
+            env=env,
+            cwd=folder / "work",
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=err,
+            start_new_session=True,
+        ) as process,
+    ):
+        try:
+            return process.wait(RUN_SECONDS)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def work(launch: Launch, through_proxy: bool, folder: Path) -> int | None:
+    path = f"{folder / 'bin'}:{os.environ['PATH']}"
+    env = {"HOME": str(folder / "home"), "PATH": path, "LANG": "C.UTF-8", **launch.env}
+    if launch.add_recall and execute(launch.add_recall, env, folder, "mcp") != 0:
+        sys.exit(f"registering the MCP server failed:\n{(folder / 'mcp.err').read_text()}")
+    proxy = ["ctxfold", "run", "--log", str(folder / "proxy.log"), "--"] if through_proxy else []
+    return execute(proxy + launch.command, env, folder, "agent")
+
+
+def attempt(agent: str, way: str, flags: list[str], folder: Path) -> Outcome:
+    for name in ("home", "work", "bin"):
+        (folder / name).mkdir(parents=True)
+    (folder / "bin" / "ctxfold").symlink_to(CTXFOLD)
+    window = 1_000_000 if way == "unlimited" else WINDOW
+    with servers.provider(PROVIDER, "--window", str(window), *flags) as provider:
+        setup = Setup(folder / "home", provider.url, WINDOW if way == "told" else None)
+        exit_code = work(CLIENTS[agent](setup), way == "run", folder)
+        stats = provider.stats()
+        (folder / "requests.json").write_text(json.dumps(provider.requests()))
+    (folder / "fold.md").write_text(stats["last_fold"] or "")
+    return Outcome(exit_code, (folder / "agent.out").read_text(errors="replace"), stats)
+
+
+def cells(outcome: Outcome, way: str, steps: int) -> list[str]:
+    stats, code = outcome.stats, outcome.exit_code
+    ending = {0: "", None: ", timed out"}.get(code, f", exit {code}")
+    counts = [stats["steps"], stats["refusals"], len(stats["invalid"]), stats["own_compactions"]]
+    counts += [stats["folds"], stats["largest_prompt"], stats["largest_message"]]
+    return [
+        ("yes" if outcome.finished(steps) else "no") + ending,
+        *(f"{count:,}" for count in counts),
+        ("yes" if outcome.recalled() else "no") if way == "run" else "",
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="e2e/agents/run", description=__doc__, epilog="Other flags go to test-provider."
+    )
+    parser.add_argument("--agent", action="append", choices=CLIENTS, help="default: all")
+    parser.add_argument("--way", action="append", choices=WAYS, help="default: all")
+    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--keep", type=Path, help="a new folder for logs, requests and folds")
+    args, flags = parser.parse_known_args()
+    flags += ["--steps", str(args.steps), "--large-step", str(args.steps * 2 // 3)]
+    flags += ["--signed-thinking", "--recall"]
+    if [name for _, name in socket.if_nameindex() if is_up(name)] != ["lo"]:
+        sys.exit("the agents must have no network; start this with e2e/agents/run")
+
+    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|", flush=True)
+    all_well = True
+    with tempfile.TemporaryDirectory() as scratch:
+        for agent in args.agent or CLIENTS:
+            for way in args.way or WAYS:
+                folder = (args.keep or Path(scratch)).resolve() / f"{agent}-{way}"
+                outcome = attempt(agent, way, flags, folder)
+                row = [agent, WAYS[way], *cells(outcome, way, args.steps)]
+                print(f"| {' | '.join(row)} |", flush=True)
+                if way == "run":
+                    all_well &= outcome.finished(args.steps) and outcome.recalled()
+                    all_well &= not outcome.stats["invalid"]
+    return 0 if all_well else 1
+
+
+def is_up(interface: str) -> bool:
+    return bool(subprocess.check_output(["ip", "link", "show", "dev", interface, "up"]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
