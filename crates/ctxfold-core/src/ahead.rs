@@ -18,12 +18,12 @@ const GAP: &str = include_str!("../prompts/summary-gap.md");
 
 /// A summary starts this share of the room before the trigger, or earlier if steps are large, but
 /// not before the last share is used.
-const LEAD_SHARE: f64 = 0.2;
-const MAX_LEAD_SHARE: f64 = 0.45;
+const LEAD_SHARE: f64 = 0.12;
+const MAX_LEAD_SHARE: f64 = 0.35;
 /// The steps whose sizes say how large the next may be.
 const RECENT_MESSAGES: usize = 60;
 /// Messages that the view no longer has are not in the cache, so they are clipped to this share.
-const GAP_SHARE: f64 = 0.08;
+const GAP_SHARE: f64 = 0.04;
 
 /// The summary to start now, if the trigger is near enough.
 pub fn summary_ahead(history: &History, budget: &Budget, tokens: usize) -> Option<SummaryOrder> {

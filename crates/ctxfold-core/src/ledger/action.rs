@@ -83,7 +83,9 @@ impl Action {
             let directory = find(&fields, |key| {
                 key == "cwd" || key.ends_with("dir") || key.ends_with("directory")
             });
-            return Self::of_command(&text, directory.as_deref());
+            let mut action = Self::of_command(&text, directory.as_deref());
+            action.typed += &options(&fields, |value| value != text && !value.contains(' '));
+            return action;
         }
         let strings = strings();
         let mut action = Self { is_atomic: true, looks_only: is_query(name), ..Self::default() };
@@ -100,6 +102,7 @@ impl Action {
         let detail = if paths.is_empty() { describe(node, arguments) } else { paths.join(" ") };
         action.label = one_line(&format!("{name} {detail}"), LABEL_BYTES * 2 / 3);
         action.typed = if paths.is_empty() { strings.join("\n") } else { paths.join("\n") };
+        action.typed += &options(&fields, |value| value.bytes().all(|b| b.is_ascii_digit()));
         action
     }
 
@@ -219,6 +222,14 @@ fn append(side: &mut String, text: &str) {
     side.extend([if side.is_empty() { "" } else { "\n…\n" }, text]);
 }
 
+/// A `key=value` line for each `wanted` argument: a timeout or a numeric id is as much a part of a
+/// call as its text.
+fn options(fields: &Object, wanted: impl Fn(&str) -> bool) -> String {
+    let plain = fields.fields().filter(|(_, value)| !value.is_array() && !value.is_object());
+    let pairs = plain.map(|(key, value)| (key, value.text())).filter(|(_, value)| wanted(value));
+    pairs.map(|(key, value)| format!("\n{key}={value}")).collect()
+}
+
 /// Arguments as `key=value` pairs, which read better and cost less than JSON.
 fn describe(node: Option<Node>, arguments: &str) -> String {
     let Some(fields) = node.and_then(Node::object) else { return one_line(arguments, LABEL_BYTES) };
@@ -231,6 +242,14 @@ fn describe(node: Option<Node>, arguments: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn options_and_numeric_ids_count_as_typed() {
+        let typed = |arguments| Action::of_call("frob", arguments).typed;
+        let command = typed(r#"{"command":"make","timeout":900000,"why":"to build it"}"#);
+        assert!(command.ends_with("\ntimeout=900000") && !command.contains("why"), "{command}");
+        assert_eq!(typed(r#"{"note":"late","order":20417733}"#), "late\norder=20417733");
+    }
 
     #[test]
     fn tools_are_known_by_shape_whatever_their_names() {

@@ -49,16 +49,24 @@ fn is_word(byte: u8) -> bool {
 
 /// Whether a word is unlike prose, and not a measurement.
 fn is_name(word: &[u8]) -> bool {
-    let number = word.strip_suffix(b"s").unwrap_or(word);
-    let is_decimal = number.iter().all(|b| b.is_ascii_digit() || *b == b'.')
-        && number.iter().filter(|b| **b == b'.').count() == 1;
+    let number = word.strip_suffix(b"ms").or(word.strip_suffix(b"s")).unwrap_or(word);
+    let is_two_numbers = |mark: u8| {
+        number.iter().all(|b| b.is_ascii_digit() || *b == mark)
+            && number.iter().filter(|b| **b == mark).count() == 1
+    };
+    // A range of lines is written like the end of a phone number, but its halves are alike.
+    let is_range = is_two_numbers(b'-')
+        && word.len() <= 9
+        && word[word.len() / 2] == b'-'
+        && word.len() % 2 == 1;
+    let is_measure = is_two_numbers(b'.') || is_range;
     let has_mark = word.iter().any(|b| b.is_ascii_digit() || matches!(b, b'_' | b'.' | b'/'));
     let has_hump =
         word.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
     let after_number = &word[word.iter().take_while(|b| b.is_ascii_digit()).count()..];
     // Rulers, and the start of a `sed` script.
     let is_syntax = word.ends_with(b"___") || after_number.starts_with(b"s/");
-    !is_decimal && !is_syntax && (has_mark || has_hump || word.iter().all(u8::is_ascii_uppercase))
+    !is_measure && !is_syntax && (has_mark || has_hump || word.iter().all(u8::is_ascii_uppercase))
 }
 
 #[cfg(test)]
@@ -67,8 +75,8 @@ mod tests {
 
     #[test]
     fn names_are_told_from_prose() {
-        let text = "Whenever parseDate fails in /srv/app.py, see 中order_77 or QXRTUV (0.00125 s).";
+        let text = "Whenever parseDate fails in /srv/app.py, see 中order_77 or QXRTUV (0.00125 s, 60.2ms, lines 857-873), 555-0142.";
         let found: Vec<&str> = spans(text).map(|span| &text[span]).collect();
-        assert_eq!(found, ["parseDate", "/srv/app.py", "order_77", "QXRTUV"]);
+        assert_eq!(found, ["parseDate", "/srv/app.py", "order_77", "QXRTUV", "555-0142"]);
     }
 }

@@ -122,6 +122,14 @@ impl Passage {
         &self.text[span.range.start as usize..span.range.end as usize]
     }
 
+    /// A name, with the key that it was typed as the value of.
+    pub(super) fn name_at(&self, span: &Span) -> &str {
+        let (start, end) = (span.range.start as usize, span.range.end as usize);
+        let before = self.text[..start].strip_suffix('=').filter(|_| self.source == Source::Typed);
+        let key = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        &self.text[before.map_or(start, |before| before.trim_end_matches(key).len())..end]
+    }
+
     pub(super) fn parsed(&self) -> &Parsed {
         self.parsed.get_or_init(|| Parsed { lines: self.lines(), names: self.names() })
     }

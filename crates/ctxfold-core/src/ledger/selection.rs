@@ -13,14 +13,16 @@ use crate::budget::share;
 use crate::estimate_tokens;
 
 /// The shares of the budget for the latest calls, the assistant's own words and its latest edits.
-const CALL_SHARE: f64 = 0.14;
+const CALL_SHARE: f64 = 0.12;
 const CALL_FLOOR_TOKENS: usize = 250;
 const REMARK_SHARE: f64 = 0.08;
 const EDIT_SHARE: f64 = 0.12;
 /// Names are the cheapest facts, so in a small ledger they come first.
-const NAME_SHARE: f64 = 0.25;
+const NAME_SHARE: f64 = 0.32;
 const NAME_FLOOR_TOKENS: usize = 700;
 const NAME_FLOOR_SHARE: f64 = 0.65;
+/// Only the names in this first share of their room are worth listing a step for.
+const NAME_STEP_SHARE: f64 = 0.5;
 /// What a line costs beyond its text, and what introduces the lines of one passage.
 const LINE_TOKENS: usize = 2;
 const PASSAGE_TOKENS: usize = 10;
@@ -144,10 +146,16 @@ impl<'a> Selection<'a> {
 
     fn add_names(&mut self, ranked: &[Place], limit: usize) {
         let (index, mut misses) = (self.index, 0);
+        let last_opening = self.spent + share(limit.saturating_sub(self.spent), NAME_STEP_SHARE);
         for &place in ranked {
             let passage = index.at(place).1;
             let span = &passage.parsed().names[place.item];
             if self.seen.names.contains(&span.key) {
+                continue;
+            }
+            let is_listed =
+                passage.source.path().is_some() || self.steps.contains_key(&place.record);
+            if !is_listed && self.spent > last_opening {
                 continue;
             }
             match self.group(place, span.tokens as usize, limit) {
@@ -158,7 +166,7 @@ impl<'a> Selection<'a> {
                     continue;
                 }
             }
-            self.seen.add_names(passage.at(span));
+            self.seen.add_names(passage.name_at(span));
         }
     }
 

@@ -11,9 +11,10 @@ use super::Index;
 use super::rank::Place;
 use super::record::{Kind, Record, Source};
 use super::selection::Selection;
-use crate::text::shorten;
+use crate::text::{head, shorten, tail};
 
-const BRIEF_CALL_BYTES: usize = 64;
+/// A brief call keeps this much of each end: the tool is at its start, and a file's name at its end.
+const BRIEF_END_BYTES: usize = 32;
 const BRIEF_REMARK_BYTES: usize = 160;
 
 /// A step that is listed only to say where its lines or names are from is brief.
@@ -33,8 +34,15 @@ pub(super) fn line(record: &Record, detail: Detail) -> String {
         (_, Detail::Full) => format!("#{message} {label} → {outcome}"),
         (_, Detail::Brief) => {
             let status = outcome.split(':').next().unwrap_or(outcome);
-            format!("#{message} {} → {status}", shorten(label, BRIEF_CALL_BYTES))
+            format!("#{message} {} → {status}", ends(label))
         }
+    }
+}
+
+fn ends(label: &str) -> String {
+    match label.len() > 2 * BRIEF_END_BYTES + 4 {
+        true => format!("{}…{}", head(label, BRIEF_END_BYTES), tail(label, BRIEF_END_BYTES)),
+        false => label.into(),
     }
 }
 
@@ -64,7 +72,7 @@ pub(super) fn names_line(index: &Index, places: &[Place]) -> Option<String> {
     places.sort_unstable();
     let name = |place: Place| {
         let passage = index.at(place).1;
-        passage.at(&passage.parsed().names[place.item])
+        passage.name_at(&passage.parsed().names[place.item])
     };
     let names: Vec<&str> = places.into_iter().map(name).collect();
     (!names.is_empty()).then(|| format!("names: {}", names.join(" ")))

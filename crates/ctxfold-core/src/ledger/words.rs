@@ -172,6 +172,12 @@ impl Words {
         }
     }
 
+    /// What the other words would take if each long one showed only its start and end.
+    pub(crate) fn starts(&self, folded: usize) -> usize {
+        let others = self.split_current(folded).0.iter().filter(|word| !word.is_repeated);
+        others.map(|word| word.tokens.min(SHORT_TOKENS)).sum()
+    }
+
     pub(crate) fn write(
         &self,
         folded: usize,

@@ -84,7 +84,7 @@ pub(crate) fn write(
     seen.add_text(&inherited);
     let left = left.saturating_sub(estimate_tokens(&inherited));
 
-    let ranking = rank::rank(index);
+    let ranking = rank::rank(index, left);
     let mut allowed = left.saturating_sub(2 * BLOCK_TOKENS);
     loop {
         let selection = Selection::new(index, &ranking, seen.clone(), folded, allowed);

@@ -12,21 +12,27 @@ use crate::summary::SummaryOrder;
 use crate::text::head;
 use crate::{Budget, Error, Fold, History, Kept, Role, Summary, cut, estimate_tokens};
 
-/// Shares of the room below the trigger: the tail, and the whole view after a fold.
-const TAIL_SHARE: f64 = 0.15;
-const GOAL_SHARE: f64 = 0.5;
-/// The summary, words and ledger get this much even when the tail and opening are large.
-const FACTS_SHARE: f64 = 0.3;
+/// Shares of the room below the trigger: the tail, and the summary, words and ledger. In replays a
+/// token of ledger keeps more of what is needed next than a token of tail, and each further
+/// hundredth of either adds about 0.6% to the cost.
+const TAIL_SHARE: f64 = 0.08;
+const FACTS_SHARE: f64 = 0.32;
+/// In a small window the summary and the lists of files and calls would leave no room for names, so
+/// the facts get this much if it is within this share.
+const FACTS_TOKENS: usize = 2500;
+const MAX_FACTS_SHARE: f64 = 0.5;
 /// An opening, request or step up to this share stays whole; a larger one is clipped well below
 /// it, since it is no longer exact anyway.
-const WHOLE_SHARE: f64 = 0.5;
-const CLIPPED_SHARE: f64 = 0.35;
+const WHOLE_SHARE: f64 = 0.4;
+const CLIPPED_SHARE: f64 = 0.3;
 const CARRIED_SHARE: f64 = 0.2;
 /// A model reads a longer ledger no better, and it is paid for on every step.
 const MAX_FACTS_TOKENS: usize = 28_000;
 /// Shares of the facts.
 const SUMMARY_SHARE: f64 = 0.2;
-const WORDS_SHARE: f64 = 0.3;
+const WORDS_SHARE: f64 = 0.2;
+/// The user's words may take this much so that no message is left out altogether.
+const STARTS_SHARE: f64 = 0.35;
 /// With no tools, or to reach a few messages' worth, the user's words may take this much.
 const MAX_WORDS_SHARE: f64 = 0.7;
 const WORDS_TOKENS: usize = 400;
@@ -160,8 +166,7 @@ impl<'a> LedgerPlan<'a> {
         let [tail, opening, current, carried] = wanted.map(|tokens| tokens.min(cap));
 
         let taken = tail + opening + current + carried;
-        let base = room.trigger.min(room.used);
-        let facts = share(base, GOAL_SHARE).saturating_sub(taken).max(share(base, FACTS_SHARE));
+        let facts = facts_tokens(room.trigger.min(room.used));
         let worthwhile = share(room.used, 0.8).saturating_sub(taken + FRAME_TOKENS);
         let facts = facts.min(left - taken).min(worthwhile).min(MAX_FACTS_TOKENS);
         Layout { tail, opening, current, carried, facts }
@@ -209,8 +214,9 @@ impl<'a> LedgerPlan<'a> {
         let needs = draft.index.words.needs(folded);
         let for_words =
             share(left, if draft.index.has_calls() { WORDS_SHARE } else { MAX_WORDS_SHARE });
-        let others =
-            needs.others.min(for_words.max(WORDS_TOKENS.min(share(left, MAX_WORDS_SHARE))));
+        let for_starts = draft.index.words.starts(folded).min(share(left, STARTS_SHARE));
+        let for_few = WORDS_TOKENS.min(share(left, MAX_WORDS_SHARE));
+        let others = needs.others.min(for_words.max(for_starts).max(for_few));
         let room = WordRoom { opening: layout.opening, current: layout.current, others };
         let words = draft.index.words.write(folded, history.pinned(), room, pointer);
         note.section(note::WORDS, WORDS_INTRO, &words.text);
@@ -248,6 +254,10 @@ impl<'a> LedgerPlan<'a> {
     }
 }
 
+fn facts_tokens(room: usize) -> usize {
+    share(room, FACTS_SHARE).max(FACTS_TOKENS.min(share(room, MAX_FACTS_SHARE)))
+}
+
 /// The room for a summary among `facts`.
 fn summary_tokens(facts: usize) -> usize {
     let (least, most) = SUMMARY_TOKENS.into_inner();
@@ -256,7 +266,7 @@ fn summary_tokens(facts: usize) -> usize {
 
 /// The room that a fold at the trigger will have for a summary, if that is worth asking for.
 pub(crate) fn summary_tokens_at(trigger: usize) -> Option<usize> {
-    Some(summary_tokens(share(trigger, FACTS_SHARE))).filter(|tokens| *tokens >= MIN_SUMMARY_TOKENS)
+    Some(summary_tokens(facts_tokens(trigger))).filter(|tokens| *tokens >= MIN_SUMMARY_TOKENS)
 }
 
 /// The earliest step from which the tail is within its share, or else the newest step.

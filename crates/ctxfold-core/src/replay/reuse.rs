@@ -78,7 +78,9 @@ fn action(reply: &Message) -> String {
 /// The values among a call's arguments, a line each.
 fn strings(arguments: &str) -> String {
     let Ok(json) = Node::parse(arguments) else { return format!("{arguments}\n") };
-    json.strings().into_iter().fold(String::new(), |all, value| all + &value.text() + "\n")
+    let fields = json.object().unwrap_or_default();
+    let numbers = fields.fields().map(|(_, value)| value).filter(|value| value.number().is_some());
+    json.strings().into_iter().chain(numbers).map(|value| value.text() + "\n").collect()
 }
 
 /// Words of six characters or more that are unlike prose.
