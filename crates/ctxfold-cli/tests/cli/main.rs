@@ -12,6 +12,7 @@ mod mcp;
 mod output;
 mod recall;
 #[cfg(unix)]
+mod replay;
 mod run;
 #[cfg(unix)]
 mod run_agents;
