@@ -1,0 +1,91 @@
+//! What the proxy adds to a request, and what it takes to serve many at once.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use ctxfold::internal::http::client_builder;
+use reqwest::Client;
+
+use crate::servers::{Server, upstream};
+use crate::session::Session;
+use crate::{median, milliseconds, parse_time, peak_memory};
+
+const WARM_UP_STEPS: usize = 3;
+const CONVERSATIONS: usize = 200;
+/// Each request adds this many steps, so that every conversation is folded as it streams.
+const STEPS_A_REQUEST: usize = 20;
+const REQUESTS: usize = 10;
+
+pub(crate) async fn delay() {
+    let upstream = upstream().await;
+    println!("The delay that a proxy adds to a growing request (median, less the direct time)");
+    for (bytes, steps) in [(400_000, 41), (4_000_000, 41), (40_000_000, 15)] {
+        let mut servers = vec![
+            ("ctxfold, all of it fits", Server::ctxfold(&upstream, "100m").await),
+            ("ctxfold, a fold in force", Server::ctxfold(&upstream, "100k").await),
+        ];
+        if let Some(program) = std::env::var("LITELLM").ok().filter(|_| bytes < 1_000_000) {
+            servers.push(("LiteLLM", Server::litellm(&program, &upstream).await));
+        }
+        let (client, mut session) = (client(&upstream), Session::new(0, bytes));
+        let (mut parses, mut times) = (Vec::new(), vec![Vec::new(); servers.len() + 1]);
+        for _ in 0..WARM_UP_STEPS + steps {
+            session.step();
+            let body = session.body(false);
+            parses.push(parse_time(&body));
+            let body = Bytes::from(body);
+            let urls = servers.iter().map(|(_, server)| &server.url).chain([&upstream]);
+            for (url, times) in urls.zip(&mut times) {
+                let started = Instant::now();
+                post(&client, url, body.clone()).await.unwrap();
+                times.push(milliseconds(started));
+            }
+        }
+        let warm = |mut times: Vec<f64>| median(times.split_off(WARM_UP_STEPS));
+        let (parse, direct) = (warm(parses), warm(times.pop().unwrap()));
+        println!("  {} kB: direct {direct:.2} ms, one parse {parse:.2} ms", bytes / 1000);
+        for ((name, _), times) in servers.iter().zip(times) {
+            let added = warm(times) - direct;
+            println!("    {name:26} {added:7.2} ms  {:6.2} parses", added / parse);
+        }
+    }
+}
+
+pub(crate) async fn streams() {
+    let server = Server::ctxfold(&upstream().await, "64k").await;
+    let conversation = |seed| {
+        let (client, url) = (client(&server.url), server.url.clone());
+        tokio::spawn(async move {
+            let (mut session, mut errors) = (Session::new(seed, 0), 0);
+            for _ in 0..REQUESTS {
+                (0..STEPS_A_REQUEST).for_each(|_| session.step());
+                let reply = post(&client, &url, session.body(true).into()).await;
+                errors += usize::from(!reply.is_ok_and(|text| text.ends_with("[DONE]\n\n")));
+            }
+            (errors, session.body(true).len())
+        })
+    };
+    let ends = futures_util::future::try_join_all((0..CONVERSATIONS).map(conversation)).await;
+    let (errors, sizes): (Vec<usize>, Vec<usize>) = ends.unwrap().into_iter().unzip();
+    let metrics = client(&server.url).get(server.url.replace("/v1", "/metrics")).send();
+    let metrics = metrics.await.unwrap().text().await.unwrap();
+    let folds = metrics.lines().filter(|line| line.starts_with("ctxfold_folds_total"));
+    println!(
+        "{CONVERSATIONS} conversations streaming at once, {REQUESTS} requests each, growing to {} \
+         kB: {} folds, {} errors, {:.0} MB at most",
+        sizes.iter().sum::<usize>() / CONVERSATIONS / 1000,
+        folds.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok()).sum::<usize>(),
+        errors.iter().sum::<usize>(),
+        peak_memory(server.process.id()),
+    );
+}
+
+fn client(url: &str) -> Client {
+    client_builder(&url.parse().unwrap()).unwrap().build().unwrap()
+}
+
+async fn post(client: &Client, url: &str, body: Bytes) -> reqwest::Result<String> {
+    let request = client.post(format!("{url}/chat/completions")).bearer_auth("none");
+    let request = request.header("content-type", "application/json").body(body);
+    request.send().await?.error_for_status()?.text().await
+}
