@@ -30,6 +30,12 @@ def provider_bin() -> Path:
 
 
 @pytest.fixture(scope="session")
+def chromium() -> Path:
+    """The browser's program."""
+    return provided_path("CTXFOLD_E2E_BROWSER")
+
+
+@pytest.fixture(scope="session")
 def llama(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Llama]:
     """A real server with one slot and a window of 2,048 tokens."""
     program, model = provided_path("CTXFOLD_E2E_SERVER"), provided_path("CTXFOLD_E2E_MODEL")

@@ -72,6 +72,24 @@ use_model() {
     export CTXFOLD_E2E_MODEL=$dir/model.gguf
 }
 
+find_chromium() {
+    command -v chromium || command -v chromium-browser || command -v google-chrome
+}
+
+# Chromium needs system libraries, so it comes from the system's packages and not the cache.
+use_chromium() {
+    if [[ -z ${CTXFOLD_E2E_BROWSER:-} ]] && ! CTXFOLD_E2E_BROWSER=$(find_chromium); then
+        { [[ $EUID == 0 ]] && command -v apt-get >/dev/null; } ||
+            fail "install Chromium, or set CTXFOLD_E2E_BROWSER to its path"
+        echo "Installing chromium" >&2
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq -o DPkg::Lock::Timeout=300 \
+            --no-install-recommends chromium fonts-dejavu-core >/dev/null
+        CTXFOLD_E2E_BROWSER=$(find_chromium)
+    fi
+    export CTXFOLD_E2E_BROWSER
+}
+
 # Cargo says where a binary is, whatever the target directory. These flags choose the features that
 # `cargo test --workspace` does, so nothing is compiled a second time.
 built() {

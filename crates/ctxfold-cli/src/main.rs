@@ -8,6 +8,7 @@ mod folder;
 mod input;
 mod inspect;
 mod output;
+mod page;
 mod proxy_flags;
 mod settings;
 mod signals;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{compact, mcp, recall, replay, run, serve, store};
+use crate::commands::{compact, mcp, recall, replay, report, run, serve, store};
 
 /// Keeps an LLM conversation inside the model's window.
 #[derive(Parser)]
@@ -43,6 +44,8 @@ enum Command {
     Recall(recall::Args),
     /// Show what compaction would have kept and cost on recorded conversations
     Replay(replay::Args),
+    /// Write one HTML page that charts a conversation and shows each fold
+    Report(report::Args),
     /// Talk to a model in a conversation that is saved and never overflows
     Chat(commands::chat::Args),
     /// Serve the recall tool over MCP on standard input and output
@@ -65,6 +68,7 @@ async fn main() -> ExitCode {
         },
         Command::Recall(args) => recall::run(args).await,
         Command::Replay(args) => replay::run(args).await,
+        Command::Report(args) => report::run(args).await,
         Command::Chat(args) => commands::chat::run(args).await,
         Command::Mcp(args) => mcp::run(args).await,
         Command::Store(args) => store::run(args).await,

@@ -18,6 +18,7 @@ pub(crate) struct Output<'a> {
     /// `None` is standard output.
     target: Option<&'a Path>,
     input: &'a Path,
+    is_private: bool,
 }
 
 impl<'a> Output<'a> {
@@ -32,7 +33,12 @@ impl<'a> Output<'a> {
             }
             None => {}
         }
-        Ok(Self { target, input })
+        Ok(Self { target, input, is_private: false })
+    }
+
+    /// Only its owner can read the file, whoever can read the input or the file that it replaces.
+    pub(crate) fn private(self) -> Self {
+        Self { is_private: true, ..self }
     }
 
     pub(crate) fn replaces_input(&self) -> bool {
@@ -44,7 +50,8 @@ impl<'a> Output<'a> {
     /// If the target is the input, the original is first copied beside it.
     pub(crate) fn write(&self, text: &str) -> Result<(), Failure> {
         let Some(target) = self.target else { return print(text) };
-        write_file(text, target, self.input).map_err(|cause| Failure::at(target, cause))
+        write_file(text, target, self.input, self.is_private)
+            .map_err(|cause| Failure::at(target, cause))
     }
 }
 
@@ -62,7 +69,7 @@ fn check_writable(target: &Path) -> io::Result<()> {
     Err(io::Error::other(problem))
 }
 
-fn write_file(text: &str, target: &Path, input: &Path) -> io::Result<()> {
+fn write_file(text: &str, target: &Path, input: &Path, is_private: bool) -> io::Result<()> {
     let existing = fs::metadata(target).ok();
     // A device or a pipe must be written to, not replaced.
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
@@ -73,7 +80,7 @@ fn write_file(text: &str, target: &Path, input: &Path) -> io::Result<()> {
     draft.write_all(text.as_bytes())?;
     // A new file is as private as the transcript that it comes from.
     let like = existing.or_else(|| fs::metadata(input).ok().filter(fs::Metadata::is_file));
-    if let Some(like) = like.filter(|like| !like.permissions().readonly()) {
+    if let Some(like) = like.filter(|like| !is_private && !like.permissions().readonly()) {
         draft.as_file().set_permissions(like.permissions())?;
     }
     if is_input(Handle::from_path(&target), input) {

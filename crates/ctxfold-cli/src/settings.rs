@@ -71,9 +71,14 @@ impl Settings {
         config.model(&choice).map_err(|why| Failure::Usage(why.to_string()))
     }
 
+    /// The window from the flag or the configuration.
+    pub(crate) fn given_window(&self, config: &Config) -> Option<usize> {
+        self.window.or_else(|| config.window(self.model.as_deref()))
+    }
+
     /// The window from the flag or the configuration, or else from the model's provider.
     pub(crate) async fn find_window(&self, config: &Config) -> Result<Option<usize>, Failure> {
-        if let Some(window) = self.window.or_else(|| config.window(self.model.as_deref())) {
+        if let Some(window) = self.given_window(config) {
             return Ok(Some(window));
         }
         let Some(model) = self.model(config)? else { return Ok(None) };

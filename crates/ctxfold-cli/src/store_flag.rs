@@ -1,5 +1,6 @@
 //! The flag that says which store to use.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -27,6 +28,14 @@ impl StoreFlag {
             true => self.open().await.map(Some),
             false => Ok(None),
         }
+    }
+
+    /// The store's file, and those that SQLite keeps beside it.
+    pub(crate) fn files(&self) -> Result<Vec<PathBuf>, Failure> {
+        let path = self.path()?;
+        let path = path.canonicalize().unwrap_or(path).into_os_string();
+        let with = |suffix: &str| OsString::from_iter([&*path, suffix.as_ref()]).into();
+        Ok(["", "-wal", "-shm"].map(with).into())
     }
 
     pub(crate) fn path(&self) -> Result<PathBuf, Failure> {

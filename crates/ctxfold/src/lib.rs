@@ -30,6 +30,7 @@ mod model;
 mod recall;
 mod receipt;
 mod replay;
+mod report;
 pub mod store;
 mod strategy;
 
@@ -70,7 +71,8 @@ pub mod internal {
     pub mod replay {
         pub use ctxfold_core::replay::Prices;
 
-        pub use crate::replay::{Comparison, Moment, Replay, Replayed};
+        pub use crate::replay::{Change, Comparison, Moment, Recording, Replay, Replayed};
+        pub use crate::report::Report;
     }
 
     /// The parts of the HTTP clients.

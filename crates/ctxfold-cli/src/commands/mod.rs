@@ -6,6 +6,7 @@ pub(crate) mod inspect;
 pub(crate) mod mcp;
 pub(crate) mod recall;
 pub(crate) mod replay;
+pub(crate) mod report;
 pub(crate) mod run;
 pub(crate) mod serve;
 pub(crate) mod store;

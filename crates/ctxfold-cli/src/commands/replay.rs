@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ctxfold::internal::replay::{Comparison, Prices, Replay};
-use ctxfold::{Compactor, Strategy};
+use ctxfold::{Compactor, Config, Strategy};
 
 use crate::failure::Failure;
 use crate::input::read_transcript;
@@ -71,9 +71,20 @@ impl ReplayFlags {
             return Err(Failure::Usage(why.into()));
         }
         let window = self.settings.find_window(&config).await?.unwrap_or(DEFAULT_WINDOW);
-        let compactor = Compactor::new(&config);
+        self.with(&config, Some(window))
+    }
+
+    /// For folds that were really made, where no window is assumed and any strategy will do.
+    pub(crate) fn retrace(&self) -> Result<Replay, Failure> {
+        let config = self.settings.config()?;
+        self.with(&config, self.settings.given_window(&config))
+    }
+
+    fn with(&self, config: &Config, window: Option<usize>) -> Result<Replay, Failure> {
+        let compactor = Compactor::new(config);
+        let budget = window.map(|window| compactor.budget(window, None)).transpose()?;
         Ok(Replay {
-            budget: compactor.budget(window, None)?,
+            budget: budget.unwrap_or_default(),
             compactor,
             prices: Prices {
                 cache_read: self.cache_read_price,

@@ -11,8 +11,9 @@ mod inspect;
 mod mcp;
 mod output;
 mod recall;
-#[cfg(unix)]
 mod replay;
+mod report;
+#[cfg(unix)]
 mod run;
 #[cfg(unix)]
 mod run_agents;

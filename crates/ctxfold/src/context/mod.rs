@@ -10,8 +10,8 @@ use std::sync::Arc;
 use ctxfold_core::{Fold, Format, Measurement, Message, ToolCall};
 use tokio::task::JoinHandle;
 
-pub(crate) use self::state::stored_format;
 use self::state::{Settings, State, decode, encode};
+pub(crate) use self::state::{stored_format, stored_start};
 use crate::store::Update;
 use crate::{Error, MemoryStore, Recall, Store, StoreError};
 

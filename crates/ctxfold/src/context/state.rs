@@ -118,6 +118,11 @@ pub(crate) fn stored_format(conversation: &Conversation) -> Result<Format, Error
     Ok(decode::<Settings>(&conversation.settings)?.format)
 }
 
+/// A stored conversation before its first message: its system prompt, tools and pins.
+pub(crate) fn stored_start(conversation: &Conversation) -> Result<History, Error> {
+    Ok(State::empty(Arc::new(decode(&conversation.settings)?))?.history)
+}
+
 pub(super) fn encode(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }

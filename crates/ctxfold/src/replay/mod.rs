@@ -1,12 +1,17 @@
 //! What compaction would have done to a recorded conversation, step by step and with no model.
 
 mod comparison;
+mod recorded;
+
+use std::sync::Arc;
 
 pub use comparison::Comparison;
 use ctxfold_core::replay::{Baseline, Policy, Prices, Score, Shown, Views, steps};
 use ctxfold_core::{estimate_tokens, summary_ahead, summary_request_tokens};
+pub use recorded::Recording;
 
-use crate::{Budget, CompactOptions, CompactionResult, Compactor, Error, History, Summary};
+use crate::receipt::grouped;
+use crate::{Budget, CompactOptions, Compactor, Error, Fold, History, Message, Summary};
 
 const FILLER: &str = "A model's summary would stand here. ";
 
@@ -41,10 +46,26 @@ pub struct Replayed {
 pub struct Moment<'a> {
     /// The conversation so far, with the fold in force.
     pub history: &'a History,
-    /// The compaction that came just before it.
-    pub compaction: Option<&'a CompactionResult>,
+    /// The folds that were made since the last request.
+    pub changes: &'a [Change],
     /// The scores so far.
     pub scores: &'a Replayed,
+}
+
+/// A fold at the moment when it was made.
+pub struct Change {
+    pub(crate) fold: Arc<Fold>,
+    pub(crate) tokens_before: usize,
+    pub(crate) tokens_after: usize,
+    /// The new view, after its fixed part.
+    pub(crate) view: Vec<Message>,
+}
+
+impl Change {
+    fn new(fold: Arc<Fold>, tokens_before: usize, after: &History) -> Self {
+        let view = after.view().split_off(after.fixed().len());
+        Self { fold, tokens_before, tokens_after: after.tokens(), view }
+    }
 }
 
 impl Replay {
@@ -72,7 +93,7 @@ impl Replay {
                 all.push(Shown::of(message));
                 history.push(message.clone())?;
             }
-            let compaction = self.fold_if_due(&mut history, &mut summary).await?;
+            let change = self.fold_if_due(&mut history, &mut summary).await?;
             // Until the history outgrows the window, any policy could show all of it.
             let is_outgrown = Some(scores.endless.request(&all)) > self.budget.window();
             let send = |score: &mut Score, view: &[Shown]| {
@@ -87,7 +108,7 @@ impl Replay {
             let tokens = send(&mut scores.ctxfold, views.next(&history));
             summary = summary.or_else(|| self.summarise(&history, tokens, &mut scores.ctxfold));
             scores.steps += 1;
-            observe(Moment { history: &history, compaction: compaction.as_ref(), scores: &scores });
+            observe(Moment { history: &history, changes: change.as_slice(), scores: &scores });
         }
         Ok(scores)
     }
@@ -96,16 +117,17 @@ impl Replay {
         &self,
         history: &mut History,
         summary: &mut Option<Summary>,
-    ) -> Result<Option<CompactionResult>, Error> {
+    ) -> Result<Option<Change>, Error> {
         if !self.compactor.is_due(history, &self.budget) {
             return Ok(None);
         }
         let options = CompactOptions::new(self.budget);
         let options = summary.clone().into_iter().fold(options, CompactOptions::summary);
         history.update_index();
+        let before = history.tokens();
         let result = self.compactor.compact(history, &options).await?;
         summary.take_if(|_| result.fold.is_some());
-        Ok(result.fold.is_some().then_some(result))
+        Ok(result.fold.map(|fold| Change::new(fold, before, history)))
     }
 
     /// Pays for a summary where the proxy would start one.
@@ -116,4 +138,18 @@ impl Replay {
         score.summary(summary_request_tokens(history, order, &self.budget), estimate_tokens(&text));
         Some(Summary::new(text, order.through))
     }
+}
+
+/// The text of a replay's fold, with one line in place of its stand-in summary.
+pub(crate) fn without_filler(text: &str, fold: &Fold) -> String {
+    let replaced = || {
+        // A summary is the first fenced block. It may have been clipped, or left out.
+        let (head, rest) = text.split_once("\n```\n")?;
+        let (block, tail) = rest.split_once("\n```\n")?;
+        let tokens = grouped(estimate_tokens(block));
+        let line = format!("[A model's summary of about {tokens} tokens would go here.]");
+        let is_filler = fold.summary().is_some() && block.contains(FILLER.trim_end());
+        is_filler.then(|| format!("{head}\n```\n{line}\n```\n{tail}"))
+    };
+    replaced().unwrap_or_else(|| text.into())
 }

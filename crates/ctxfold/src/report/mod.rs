@@ -1,0 +1,118 @@
+//! What a report's page shows, as plain data. Each message is in it once; folds refer to numbers.
+
+mod fold;
+mod sizes;
+
+use ctxfold_core::recall::readable;
+use serde::Serialize;
+
+use self::fold::FoldEntry;
+use self::sizes::{Kinds, Sizes};
+use crate::replay::{Moment, Recording, Replay};
+use crate::{Error, History, Message, Role, Transcript};
+
+/// A conversation's requests, folds and messages.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// Whether the folds were made for this report.
+    is_simulated: bool,
+    is_log: bool,
+    has_fixed_part: bool,
+    has_all_folds: bool,
+    window: Option<usize>,
+    trigger: Option<usize>,
+    cache_read_price: f64,
+    cache_write_price: f64,
+    output_price: f64,
+    /// Calls to the model. A point past these is the end of the conversation.
+    steps: usize,
+    points: Vec<Point>,
+    folds: Vec<FoldEntry>,
+    messages: Vec<Entry>,
+}
+
+/// One request, with the costs so far. `endless` is without compaction.
+#[derive(Debug, Serialize)]
+struct Point {
+    kinds: Kinds,
+    endless_tokens: usize,
+    cost: u64,
+    endless_cost: u64,
+}
+
+/// A message as people read it.
+#[derive(Debug, Serialize)]
+struct Entry {
+    role: &'static str,
+    tokens: usize,
+    text: String,
+}
+
+impl Report {
+    /// What `replay` would have done to a transcript.
+    pub async fn of_transcript(replay: &Replay, transcript: &Transcript) -> Result<Self, Error> {
+        let whole = transcript.full_history();
+        let (mut report, mut sizes) = (Self::new(replay, whole), Sizes::default());
+        (report.is_simulated, report.is_log) = (true, transcript.is_log());
+        let mut observe = |moment: Moment| report.add(&moment, &mut sizes);
+        if replay.run(whole, &mut observe).await?.steps == 0 {
+            // With no reply there was no request, but there is still a size to show.
+            replay.retrace(&Recording::unfolded(whole.clone()), observe)?;
+        }
+        Ok(report)
+    }
+
+    /// What was done to a stored conversation, at the prices of `replay`.
+    pub fn of_recording(replay: &Replay, recording: &Recording) -> Result<Self, Error> {
+        let Recording { ref history, has_fixed_part, has_all_folds, .. } = *recording;
+        let mut report = Self { has_fixed_part, has_all_folds, ..Self::new(replay, history) };
+        let mut sizes = Sizes::default();
+        replay.retrace(recording, |moment| report.add(&moment, &mut sizes))?;
+        Ok(report)
+    }
+
+    fn new(replay: &Replay, whole: &History) -> Self {
+        let messages = (1..=whole.len()).filter_map(|number| whole.message(number));
+        Self {
+            is_simulated: false,
+            is_log: false,
+            has_fixed_part: true,
+            has_all_folds: true,
+            window: replay.budget.window(),
+            trigger: replay.budget.trigger(),
+            cache_read_price: replay.prices.cache_read,
+            cache_write_price: replay.prices.cache_write,
+            output_price: replay.prices.output,
+            steps: 0,
+            points: Vec::new(),
+            folds: Vec::new(),
+            messages: messages.map(Entry::of).collect(),
+        }
+    }
+
+    fn add(&mut self, Moment { history, changes, scores }: &Moment, sizes: &mut Sizes) {
+        let point = self.points.len();
+        let entry = |change| FoldEntry::new(change, history, point, self.is_simulated);
+        self.folds.extend(changes.iter().map(entry));
+        let said: usize = self.messages[..history.len()].iter().map(|entry| entry.tokens).sum();
+        self.steps = scores.steps;
+        self.points.push(Point {
+            kinds: sizes.next(history),
+            endless_tokens: history.fixed_tokens() + said,
+            cost: scores.ctxfold.cost.round() as u64,
+            endless_cost: scores.endless.cost.round() as u64,
+        });
+    }
+}
+
+impl Entry {
+    fn of(message: &Message) -> Self {
+        let role = match message.role() {
+            Role::System => "system",
+            Role::User => "user",
+            Role::Assistant => "assistant",
+            _ => "tool",
+        };
+        Self { role, tokens: message.tokens(), text: readable(message) }
+    }
+}
