@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import servers
+from gateway import WINDOW, Gateway
 from llama_server import HOST, Llama, serve
+from postgres import Postgres, running
 
 # Read now, as `isolated_environment` hides them from the tests.
 PROVIDED = {name: value for name, value in os.environ.items() if name.startswith("CTXFOLD_")}
@@ -51,11 +55,43 @@ def small_llama(tmp_path: Path) -> Iterator[Llama]:
         yield server
 
 
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[Postgres]:
+    """A real server, shared by all tests."""
+    with running(provided_path("CTXFOLD_E2E_POSTGRES")) as server:
+        yield server
+
+
+@pytest.fixture
+def own_postgres() -> Iterator[Postgres]:
+    """A server that the test may stop."""
+    with running(provided_path("CTXFOLD_E2E_POSTGRES")) as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres: Postgres) -> str:
+    """The name of an empty database."""
+    return postgres.new_database()
+
+
+@pytest.fixture
+def gateway(
+    ctxfold: Path, provider_bin: Path, postgres: Postgres, database: str, tmp_path: Path
+) -> Iterator[Gateway]:
+    """Starts replicas on `database`, before a provider that signs its thinking."""
+    with ExitStack() as stack:
+        provider = servers.provider(provider_bin, "--window", str(WINDOW), "--signed-thinking")
+        yield Gateway(
+            ctxfold, stack.enter_context(provider), postgres.url(database), tmp_path, stack
+        )
+
+
 @pytest.fixture(autouse=True)
 def isolated_environment(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
     """Keep the developer's settings, keys, store and proxy away from the binary."""
     for name in list(os.environ):
-        if name.startswith(("CTXFOLD_", "XDG_")) or name.endswith("_API_KEY"):
+        if name.startswith(("CTXFOLD_", "XDG_", "PG")) or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("NO_PROXY", HOST)

@@ -20,6 +20,10 @@ class Server:
     """The root, without `/v1`."""
     process: subprocess.Popen[bytes]
 
+    @property
+    def port(self) -> int:
+        return int(self.url.rpartition(":")[2])
+
     def get(self, path: str) -> str:
         with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=120)) as connection:
             connection.request("GET", path)

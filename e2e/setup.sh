@@ -64,6 +64,39 @@ use_llama_server() {
     export CTXFOLD_E2E_SERVER
 }
 
+# Debian keeps the server's programs off PATH.
+installed_postgres() {
+    local initdb
+    for initdb in /usr/lib/postgresql/*/bin/initdb "$(command -v initdb)"; do
+        [[ -x $initdb ]] && dirname "$initdb" && return
+    done
+    return 1
+}
+
+install_postgres() {
+    # For root the server runs as nobody, who cannot reach root's home.
+    local prefix=$cache/postgresql-17
+    [[ $EUID != 0 ]] || prefix=/opt/ctxfold-e2e/postgresql-17
+    if [[ -e $prefix/.complete ]] || command -v micromamba >/dev/null; then
+        mkdir -p "$(dirname "$prefix")"
+        install_once "$prefix" micromamba create --yes --quiet --root-prefix "$cache/mamba" \
+            --override-channels --channel conda-forge postgresql=17 --prefix
+        CTXFOLD_E2E_POSTGRES=$prefix/bin
+    elif [[ $EUID == 0 ]] && command -v apt-get >/dev/null; then
+        apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq postgresql openssl
+        CTXFOLD_E2E_POSTGRES=$(installed_postgres)
+    else
+        fail "neither PostgreSQL's initdb nor micromamba (to install it) is on PATH"
+    fi
+}
+
+use_postgres() {
+    [[ -n ${CTXFOLD_E2E_POSTGRES:-} ]] || CTXFOLD_E2E_POSTGRES=$(installed_postgres) ||
+        install_postgres
+    export CTXFOLD_E2E_POSTGRES
+}
+
 # Needs `use_python` first.
 use_model() {
     local dir

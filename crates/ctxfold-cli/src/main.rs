@@ -10,6 +10,7 @@ mod inspect;
 mod output;
 mod page;
 mod proxy_flags;
+mod reader;
 mod settings;
 mod signals;
 mod source;

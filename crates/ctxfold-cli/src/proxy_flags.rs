@@ -1,9 +1,12 @@
 //! The flags of `serve` and `run`, and the proxy that they describe.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use ctxfold::{Model, Store};
-use ctxfold_proxy::Proxy;
+use ctxfold::Model;
+use ctxfold::internal::parse_age;
+use ctxfold_proxy::{OpenStore, Proxy};
+use tokio::sync::OnceCell;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::MakeWriter;
@@ -23,6 +26,14 @@ pub(crate) struct ProxyFlags {
     #[arg(long, env = "CTXFOLD_SHARED", value_parser = clap::builder::FalseyValueParser::new())]
     shared: bool,
 
+    /// Delete a conversation this long after its last fold, such as 30d [default: never]
+    #[arg(long, value_name = "AGE", env = "CTXFOLD_RETENTION", value_parser = parse_age)]
+    retention: Option<Duration>,
+
+    /// Store folds without the messages that they stand for, which turns recall off
+    #[arg(long, env = "CTXFOLD_NO_MESSAGES", value_parser = clap::builder::FalseyValueParser::new())]
+    no_messages: bool,
+
     #[command(flatten)]
     pub(crate) store: StoreFlag,
 
@@ -36,9 +47,11 @@ impl ProxyFlags {
         let mut config = self.settings.config()?;
         config.proxy.summaries &= !self.no_summary;
         config.proxy.shared |= self.shared;
+        config.proxy.keep_messages &= !self.no_messages;
+        config.proxy.retention = self.retention.or(config.proxy.retention);
         let summary_model =
             self.settings.summary_model(&config)?.map(|model| Arc::new(model) as Arc<dyn Model>);
-        let store = self.open_store().await?;
+        let store = self.opener()?;
         let mut proxies = Vec::new();
         for upstream in upstreams {
             let (upstream, config, window) =
@@ -58,20 +71,13 @@ impl ProxyFlags {
         Ok(proxies)
     }
 
-    /// An agent is better served from memory than not at all.
-    async fn open_store(&self) -> Result<Option<Arc<dyn Store>>, Failure> {
-        let why = match self.store.open().await {
-            Ok(store) => match store.secret().await {
-                Ok(_) => return Ok(Some(store)),
-                Err(why) => why.to_string(),
-            },
-            Err(Failure::Failed(why)) => why,
-            Err(usage) => return Err(usage),
-        };
-        tracing::error!(
-            "THE STORE CANNOT BE OPENED, so folds are kept in memory only and cannot be recalled: {why}"
-        );
-        Ok(None)
+    /// The first proxy to open the store does so for all.
+    fn opener(&self) -> Result<OpenStore, Failure> {
+        let (place, opened) = (self.store.place()?, Arc::new(OnceCell::new()));
+        Ok(Arc::new(move || {
+            let (place, opened) = (place.clone(), Arc::clone(&opened));
+            Box::pin(async move { opened.get_or_try_init(|| place.open()).await.cloned() })
+        }))
     }
 }
 

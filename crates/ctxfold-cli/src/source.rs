@@ -19,10 +19,10 @@ pub(crate) enum Source {
 impl Source {
     /// The first that exists of a file (or `-`), a conversation and a fold called `source`.
     pub(crate) async fn find(source: &Path, flag: &StoreFlag) -> Result<Self, Failure> {
-        if source == Path::new("-") || source.metadata().is_ok_and(|found| !found.is_dir()) {
+        if Self::is_file(source) {
             return Ok(Self::Transcript(Box::new(read_transcript(source)?)));
         }
-        let place = flag.path()?.display().to_string();
+        let place = flag.place()?;
         let Some(store) = flag.open_existing().await? else {
             return Err(missing(source, format!("there is no store at {place}")));
         };
@@ -34,6 +34,10 @@ impl Source {
         } else {
             Err(missing(source, format!("{place} has no such conversation or fold")))
         }
+    }
+
+    pub(crate) fn is_file(source: &Path) -> bool {
+        source == Path::new("-") || source.metadata().is_ok_and(|found| !found.is_dir())
     }
 
     /// The folder called `source`, unless a conversation or a fold has that name.

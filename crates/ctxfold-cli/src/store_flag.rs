@@ -1,52 +1,105 @@
 //! The flag that says which store to use.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ctxfold::{SqliteStore, Store};
+use ctxfold::internal::postgres_place;
+use ctxfold::{PostgresStore, SqliteStore, Store, StoreError};
 
 use crate::failure::Failure;
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct StoreFlag {
-    /// The store's file [default: ctxfold/store.db in your data folder]
-    #[arg(long, value_name = "PATH", env = "CTXFOLD_STORE", hide_env_values = true, global = true)]
+    /// The store: a file or a postgres:// URL [default: ctxfold/store.db in your data folder]
+    #[arg(
+        long,
+        value_name = "PATH|URL",
+        env = "CTXFOLD_STORE",
+        hide_env_values = true,
+        global = true
+    )]
     store: Option<PathBuf>,
+}
+
+/// Where a store is. It is displayed without its password.
+#[derive(Clone)]
+pub(crate) enum Place {
+    File(PathBuf),
+    Postgres { url: String, shown: String },
 }
 
 impl StoreFlag {
     /// The store, which is created if it is missing.
     pub(crate) async fn open(&self) -> Result<Arc<dyn Store>, Failure> {
-        Ok(Arc::new(SqliteStore::open(self.path()?)?))
+        Ok(self.place()?.open().await?)
     }
 
     /// The store if there is one, for commands that add nothing to it.
     pub(crate) async fn open_existing(&self) -> Result<Option<Arc<dyn Store>>, Failure> {
-        let path = self.path()?;
-        match path.try_exists().map_err(|cause| Failure::at(&path, cause))? {
-            true => self.open().await.map(Some),
-            false => Ok(None),
+        match self.place()? {
+            Place::File(path) => match path.try_exists().map_err(|why| Failure::at(&path, why))? {
+                true => self.open().await.map(Some),
+                false => Ok(None),
+            },
+            Place::Postgres { url, .. } => {
+                Ok(PostgresStore::connect_existing(&url).await?.map(|store| Arc::new(store) as _))
+            }
         }
     }
 
     /// The store's file, and those that SQLite keeps beside it.
     pub(crate) fn files(&self) -> Result<Vec<PathBuf>, Failure> {
-        let path = self.path()?;
+        let Place::File(path) = self.place()? else { return Ok(Vec::new()) };
         let path = path.canonicalize().unwrap_or(path).into_os_string();
         let with = |suffix: &str| OsString::from_iter([&*path, suffix.as_ref()]).into();
         Ok(["", "-wal", "-shm"].map(with).into())
     }
 
-    pub(crate) fn path(&self) -> Result<PathBuf, Failure> {
-        match &self.store {
-            // A URL may hold a password, so it is not repeated.
-            Some(path) if path.to_string_lossy().contains("://") => Err(Failure::Usage(
-                "the store must be a file's path: URLs, such as PostgreSQL's, are not supported"
-                    .into(),
-            )),
-            Some(path) => Ok(path.clone()),
-            None => Ok(SqliteStore::default_path()?),
+    pub(crate) fn place(&self) -> Result<Place, Failure> {
+        let Some(path) = &self.store else { return Ok(Place::File(SqliteStore::default_path()?)) };
+        let text = path.to_string_lossy();
+        // What was meant for a database may hold a password, so it never becomes a file's name.
+        if !["://", "postgres:", "postgresql:", "password="].iter().any(|sign| text.contains(sign))
+        {
+            return Ok(Place::File(path.clone()));
+        }
+        let shown = postgres_place(&text).map_err(|why| Failure::Usage(why.to_string()))?;
+        Ok(Place::Postgres { url: text.into(), shown })
+    }
+}
+
+impl Place {
+    pub(crate) async fn open(self) -> Result<Arc<dyn Store>, StoreError> {
+        Ok(match self {
+            Self::File(path) => Arc::new(tokio::task::block_in_place(|| SqliteStore::open(path))?),
+            Self::Postgres { url, .. } => Arc::new(PostgresStore::connect(&url).await?),
+        })
+    }
+
+    /// A value of the flag that means this store in any folder.
+    pub(crate) fn absolute(&self) -> OsString {
+        match self {
+            Self::File(path) => std::path::absolute(path).unwrap_or_else(|_| path.clone()).into(),
+            Self::Postgres { url, .. } => url.into(),
+        }
+    }
+
+    /// A file beside the store or, if that is no file, beside the default one.
+    pub(crate) fn beside(&self, name: &str) -> Result<PathBuf, Failure> {
+        Ok(match self {
+            Self::File(path) => path.with_file_name(name),
+            Self::Postgres { .. } => SqliteStore::default_path()?.with_file_name(name),
+        })
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Postgres { shown, .. } => f.write_str(shown),
         }
     }
 }

@@ -89,6 +89,11 @@ impl Request {
         &self.model
     }
 
+    /// Keeps its folds from telling the model to use its recall tool.
+    pub fn disown_recall(&mut self) {
+        self.history.recall_tool = None;
+    }
+
     /// The length of its body.
     pub fn bytes(&self) -> usize {
         self.source.len()

@@ -1,11 +1,14 @@
 //! Who is calling. A credential is known only by a salted hash.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::header::PROXY_AUTHORIZATION;
 use axum::http::request::Parts;
 use ctxfold_core::handle;
 use quick_cache::sync::Cache;
+
+use crate::guarded::GuardedStore;
 
 /// How the names of such headers end. Gateways put their own names before these.
 const CREDENTIAL_HEADERS: [&str; 7] = [
@@ -21,9 +24,12 @@ const CREDENTIAL_PARAMETERS: [&str; 3] = ["key=", "api_key=", "api-key="];
 const SHARED_SCOPE: &str = "shared";
 /// How long the upstream's last word on a credential is believed.
 const VERDICT_LIFETIME: Duration = Duration::from_secs(600);
+/// How long other replicas may go by it, if they have heard nothing themselves.
+const STORED_VERDICT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const REMEMBERED_CREDENTIALS: usize = 20_000;
 
 pub(crate) struct Callers {
+    store: Arc<GuardedStore>,
     secret: [u8; 32],
     is_shared: bool,
     /// Whether the upstream accepted each credential, and when.
@@ -35,11 +41,23 @@ pub(crate) struct Caller {
     credential: String,
     /// Whose folds it may use.
     pub(crate) scope: String,
+    stored_verdict: Option<bool>,
+}
+
+impl Caller {
+    pub(crate) fn verdict_key(&self) -> String {
+        format!("accepted {}", self.credential)
+    }
+
+    /// Takes what the store has under [`Caller::verdict_key`].
+    pub(crate) fn hear(&mut self, verdict: Option<String>) {
+        self.stored_verdict = verdict.and_then(|verdict| verdict.parse().ok());
+    }
 }
 
 impl Callers {
-    pub(crate) fn new(secret: [u8; 32], is_shared: bool) -> Self {
-        Self { secret, is_shared, verdicts: Cache::new(REMEMBERED_CREDENTIALS) }
+    pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32], is_shared: bool) -> Self {
+        Self { store, secret, is_shared, verdicts: Cache::new(REMEMBERED_CREDENTIALS) }
     }
 
     /// A key is the same caller whichever header it comes in.
@@ -65,6 +83,7 @@ impl Callers {
         Caller {
             scope: if self.is_shared { SHARED_SCOPE.into() } else { credential.clone() },
             credential,
+            stored_verdict: None,
         }
     }
 
@@ -74,10 +93,16 @@ impl Callers {
         verdict
             .filter(|(_, at)| at.elapsed() < VERDICT_LIFETIME)
             .map(|(is_accepted, _)| is_accepted)
+            .or(caller.stored_verdict)
     }
 
     pub(crate) fn note(&self, caller: &Caller, is_accepted: bool) {
         self.verdicts.insert(caller.credential.clone(), (is_accepted, Instant::now()));
+        // A key that was never accepted leaves nothing in the store.
+        if is_accepted != caller.stored_verdict.unwrap_or(false) {
+            let (key, verdict) = (caller.verdict_key(), is_accepted.to_string());
+            self.store.set_fact_in_background(key, verdict, STORED_VERDICT_LIFETIME);
+        }
     }
 
     /// A key for the store or a cache that gives away none of `parts`.

@@ -108,7 +108,6 @@ async fn conclude(mut step: Step, reply: Reply, sent: &Outbound, held: Held) -> 
         tracing::info!(window, "learnt a window from an overflow");
         step.route.learn(window);
     }
-    step.route.sync_in_background();
 
     let before = if step.fold.is_some() {
         step.request.unfolded_tokens(&step.budget())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ctxfold::store::{MessageId, StoredFold, StoredMessage, Tip};
+use ctxfold::store::{FoldQuery, Found, MessageId, StoredFold, StoredMessage, Tip};
 use ctxfold::{Fold, Role};
 use ctxfold_core::{Request, handle};
 use quick_cache::Weighter;
@@ -17,6 +17,7 @@ const FOLD_CACHE_BYTES: u64 = 48 << 20;
 pub(crate) struct Folds {
     store: Arc<GuardedStore>,
     secret: [u8; 32],
+    keeps_messages: bool,
     by_handle: Cache<String, Arc<Known>, ByText>,
 }
 
@@ -78,7 +79,7 @@ impl Known {
 }
 
 impl Folds {
-    pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32]) -> Self {
+    pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32], keeps_messages: bool) -> Self {
         let options = quick_cache::OptionsBuilder::new()
             .shards(1)
             .estimated_items_capacity(1000)
@@ -90,36 +91,36 @@ impl Folds {
             Default::default(),
             Default::default(),
         );
-        Self { store, secret, by_handle }
+        Self { store, secret, keeps_messages, by_handle }
     }
 
-    /// The latest fold along the chain. The store has the last word, unless it is down or has not
-    /// been told of a later one.
-    pub(crate) async fn find(
+    /// The latest fold along the chain, and the facts with these keys, in one call to the store.
+    /// The store has the last word, unless it is down or has not been told of a later fold.
+    pub(crate) async fn find<const N: usize>(
         &self,
         request: &Request,
         chain: &Chain,
         trail: Option<&Trail>,
-    ) -> Option<Arc<Known>> {
+        keys: [String; N],
+    ) -> (Option<Arc<Known>>, [Option<String>; N]) {
         let remembered = trail.and_then(|trail| self.by_handle.get(trail.fold.as_ref()?));
-        let since = remembered
-            .as_ref()
-            .filter(|known| known.is_saved())
-            .map_or(0, |known| known.fold.made_at());
-        let tips: Vec<MessageId> =
-            request.ends().take_while(|len| *len >= since).map(|len| chain.ids[len]).collect();
-        let found = match self
-            .store
-            .call(READ_DEADLINE, |store| store.find_fold(&chain.lookup, &tips))
-            .await
-        {
-            Ok(Some(handle)) => self.load(&handle).await,
-            Ok(None) => Ok(None),
-            Err(missed) => Err(missed),
+        let held = remembered.clone().filter(|known| known.is_saved());
+        let since = held.as_ref().map_or(0, |known| known.fold.made_at());
+        let tips = request.ends().take_while(|len| *len >= since).map(|len| chain.ids[len]);
+        let mut query = FoldQuery::new(&chain.lookup, tips.collect::<Vec<_>>());
+        (query.held, query.facts) = (held.as_ref().map(|known| known.handle.clone()), keys.into());
+        let found = self.store.call(READ_DEADLINE, |store| store.find_fold(&query)).await;
+        let Ok(Found { handle, fold, facts, .. }) = found else {
+            return (remembered, [const { None }; N]);
         };
-        let Ok(found) = found else { return remembered };
+        let found = match fold {
+            Some(stored) => self.remember(stored),
+            None => handle.and(held),
+        };
         let unsaved = remembered.filter(|known| !known.is_saved());
-        unsaved.into_iter().chain(found).max_by_key(|known| known.order())
+        let latest = unsaved.into_iter().chain(found).max_by_key(|known| known.order());
+        let mut facts = facts.into_iter();
+        (latest, std::array::from_fn(|_| facts.next().flatten()))
     }
 
     /// The handle and generation of a fold made now, after `previous`.
@@ -182,7 +183,8 @@ impl Folds {
                     request.history.message(at + 1)?.clone(),
                 ))
             };
-            let (stored, messages) = (stored.clone(), (from..len).filter_map(link).collect());
+            let kept = if self.keeps_messages { from..len } else { 0..0 };
+            let (stored, messages) = (stored.clone(), kept.filter_map(link).collect());
             self.store.call(WRITE_DEADLINE, |store| store.add_fold(stored, messages))
         };
         let parent = known.parent.as_ref().and_then(|parent| self.by_handle.get(parent));
@@ -203,17 +205,14 @@ impl Folds {
         known
     }
 
-    async fn load(&self, handle: &str) -> Result<Option<Arc<Known>>, Missed> {
-        if let Some(known) = self.by_handle.get(handle).filter(|known| known.is_saved()) {
-            return Ok(Some(known));
-        }
-        let known = self
-            .store
-            .call(READ_DEADLINE, |store| store.fold(handle))
-            .await?
-            .and_then(|stored| self.read(stored));
-        known.iter().for_each(|known| self.by_handle.insert(handle.into(), Arc::clone(known)));
-        Ok(known)
+    pub(crate) async fn load(&self, handle: &str) -> Option<Arc<Known>> {
+        self.remember(self.store.call(READ_DEADLINE, |store| store.fold(handle)).await.ok()??)
+    }
+
+    fn remember(&self, stored: StoredFold) -> Option<Arc<Known>> {
+        let known = self.read(stored)?;
+        self.by_handle.insert(known.handle.clone(), Arc::clone(&known));
+        Some(known)
     }
 
     fn read(&self, stored: StoredFold) -> Option<Arc<Known>> {

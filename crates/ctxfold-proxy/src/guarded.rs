@@ -16,8 +16,8 @@ const REST: Duration = Duration::from_secs(3);
 const SUSPICION: Duration = Duration::from_secs(30);
 
 pub(crate) struct GuardedStore {
-    store: Arc<dyn Store>,
-    is_durable: bool,
+    /// `None` if it could not be opened.
+    store: Option<Arc<dyn Store>>,
     failed: Mutex<Option<Instant>>,
     metrics: Arc<Metrics>,
 }
@@ -30,13 +30,30 @@ pub(crate) enum Missed {
 }
 
 impl GuardedStore {
-    pub(crate) fn new(store: Arc<dyn Store>, is_durable: bool, metrics: Arc<Metrics>) -> Self {
-        Self { store, is_durable, failed: Mutex::default(), metrics }
+    pub(crate) fn new(store: Option<Arc<dyn Store>>, metrics: Arc<Metrics>) -> Self {
+        Self { store, failed: Mutex::default(), metrics }
     }
 
     /// Whether it has gone without a failure lately.
     pub(crate) fn is_working(&self) -> bool {
-        self.is_durable && !self.failed_within(SUSPICION)
+        self.store.is_some() && !self.failed_within(SUSPICION)
+    }
+
+    /// For work that no step waits for, and whose slowness says nothing of the store's health.
+    pub(crate) fn unguarded(&self) -> Option<Arc<dyn Store>> {
+        self.store.clone()
+    }
+
+    pub(crate) fn set_fact_in_background(
+        self: &Arc<Self>,
+        key: String,
+        value: String,
+        lifetime: Duration,
+    ) {
+        let guarded = Arc::clone(self);
+        tokio::spawn(async move {
+            guarded.call(READ_DEADLINE, |store| store.set_fact(&key, &value, lifetime)).await
+        });
     }
 
     pub(crate) async fn call<'a, T, F>(
@@ -47,11 +64,10 @@ impl GuardedStore {
     where
         F: Future<Output = Result<T, StoreError>>,
     {
-        if self.failed_within(REST) {
-            return Err(Missed::Down);
-        }
+        let store =
+            self.store.as_deref().filter(|_| !self.failed_within(REST)).ok_or(Missed::Down)?;
         let deadline = if self.failed_within(SUSPICION) { READ_DEADLINE } else { deadline };
-        let why = match tokio::time::timeout(deadline, call(&*self.store)).await {
+        let why = match tokio::time::timeout(deadline, call(store)).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(StoreError::Conflict)) => return Err(Missed::Conflict),
             Ok(Err(error)) => error.to_string(),

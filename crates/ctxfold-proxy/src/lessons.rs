@@ -18,9 +18,10 @@ pub(crate) fn tap(step: &Step, sent: &Outbound) -> Tap {
     let (tip, window) = (step.chain.tip(step.request.history.len()), step.window);
     let (size, tokens, cap) = (sent.size, sent.tokens, sent.cap.unwrap_or(0));
     let fold = step.fold.as_ref().map(|known| known.handle.clone());
-    let mut trail = Trail { lookup: step.chain.lookup.clone(), fold, meter: step.meter };
-    proxy.trails.leave(tip, trail.clone());
-    let mut key = is_near_trigger(step, tokens).then(|| Trails::key(&step.request, &step.chain));
+    let mut trail = Trail { lookup: step.chain.lookup.clone(), tip, fold, meter: step.meter };
+    proxy.trails.leave(trail.clone());
+    let mut key = (!step.is_repeat && is_near_trigger(step, tokens))
+        .then(|| Trails::key(&step.request, &step.chain));
 
     Tap::new(step.request.history.format(), move |lesson| match lesson {
         Lesson::Overflow(named) => {
@@ -31,9 +32,9 @@ pub(crate) fn tap(step: &Step, sent: &Outbound) -> Tap {
             Measurement::Accepted => {
                 route.accepted(read);
                 route.facts().meter = trail.meter;
-                proxy.trails.leave(tip, trail.clone());
+                proxy.trails.leave(trail.clone());
                 if let Some(key) = key.take() {
-                    proxy.trails.save_in_background(key, tip, &trail);
+                    proxy.trails.save_in_background(key, &trail);
                 }
             }
             Measurement::Truncated => {

@@ -9,11 +9,14 @@ mod exchange;
 mod folds;
 mod guarded;
 mod inflight;
+mod keeper;
 mod lessons;
 mod metrics;
+mod recall;
 mod refusal;
 mod reply;
 mod routes;
+mod simple;
 mod step;
 mod summaries;
 mod trails;
@@ -24,15 +27,20 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::serve::ListenerExt;
-use ctxfold::{Compactor, Config, Error, MemoryStore, Model, Store, Strategy};
+use ctxfold::{Compactor, Config, Error, MemoryStore, Model, Store, StoreError, Strategy};
 use ctxfold_core::{Memo, Noted};
+use futures_util::future::BoxFuture;
 use quick_cache::sync::Cache;
 use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, watch};
+
+pub use crate::recall::RemoteRecall;
 
 use crate::caller::Callers;
 use crate::folds::Folds;
 use crate::guarded::GuardedStore;
 use crate::inflight::InFlight;
+use crate::keeper::Opened;
 use crate::metrics::Metrics;
 use crate::summaries::Summaries;
 use crate::trails::Trails;
@@ -42,7 +50,12 @@ use crate::windows::Windows;
 /// What is remembered of a message takes about 300 bytes.
 const REMEMBERED_MESSAGES: usize = 150_000;
 
+/// Opens the store. Until it has succeeded, it is called again and again.
+pub type OpenStore =
+    Arc<dyn Fn() -> BoxFuture<'static, Result<Arc<dyn Store>, StoreError>> + Send + Sync>;
+
 /// What a proxy is made from.
+#[derive(Clone)]
 pub struct Settings {
     /// The provider's base URL, with or without `/v1`.
     pub upstream: String,
@@ -50,14 +63,17 @@ pub struct Settings {
     pub config: Config,
     /// The window of every model. Unset, it is found for each.
     pub window: Option<usize>,
-    /// Where folds are kept. With none they last as long as the process, which `/healthz` reports.
-    pub store: Option<Arc<dyn Store>>,
+    /// Where folds are kept.
+    pub store: OpenStore,
     /// A model that writes the summaries in place of the upstream's.
     pub summary_model: Option<Arc<dyn Model>>,
 }
 
 /// A proxy for one upstream.
 pub struct Proxy {
+    settings: Settings,
+    /// Why it has no store.
+    unopened: Option<String>,
     upstream: Upstream,
     config: Config,
     /// The configured strategy, and the one that needs no model.
@@ -72,6 +88,7 @@ pub struct Proxy {
     windows: Windows,
     summaries: Summaries,
     memo: MessageMemo,
+    recalls: Semaphore,
     in_flight: Arc<InFlight>,
     metrics: Arc<Metrics>,
 }
@@ -81,33 +98,62 @@ struct MessageMemo(Cache<[u8; 32], Noted>);
 impl Proxy {
     /// Checks the settings. Nothing is sent to the upstream yet.
     pub async fn new(settings: Settings) -> Result<Self, Error> {
-        let Settings { upstream, config, window, store, summary_model } = settings;
-        config.loop_control.validate(window)?;
-        let upstream = Upstream::new(&upstream)?;
-        let metrics = Arc::new(Metrics::new());
-        let is_durable = store.is_some();
-        let store = store.unwrap_or_else(|| Arc::new(MemoryStore::new()));
-        let secret = store.secret().await?;
-        let store = Arc::new(GuardedStore::new(store, is_durable, Arc::clone(&metrics)));
+        settings.config.loop_control.validate(settings.window)?;
+        if settings.config.proxy.retention.is_some_and(|retention| retention.is_zero()) {
+            return Err(Error::Config(
+                "retention must be above 0; unset, nothing is deleted".into(),
+            ));
+        }
+        let upstream = Upstream::new(&settings.upstream)?;
+        // An agent is better served from memory than not at all.
+        let (store, secret) = match keeper::open(&settings.store, keeper::FIRST_OPEN_DEADLINE).await
+        {
+            Ok(Opened { store, secret }) => (Ok(store), secret),
+            Err(why) => {
+                keeper::report_unopened(&why);
+                (Err(why), MemoryStore::new().secret().await?)
+            }
+        };
+        Ok(Self::assemble(settings, upstream, store, secret, Arc::new(Metrics::new())))
+    }
 
+    fn with_store(&self, Opened { store, secret }: Opened) -> Self {
+        let (settings, upstream) = (self.settings.clone(), self.upstream.clone());
+        let proxy = Self::assemble(settings, upstream, Ok(store), secret, self.metrics.clone());
+        Self { in_flight: Arc::clone(&self.in_flight), ..proxy }
+    }
+
+    fn assemble(
+        settings: Settings,
+        upstream: Upstream,
+        store: Result<Arc<dyn Store>, String>,
+        secret: [u8; 32],
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        let Settings { config, window, summary_model, .. } = settings.clone();
+        let unopened = store.as_ref().err().cloned();
+        let store = Arc::new(GuardedStore::new(store.ok(), Arc::clone(&metrics)));
         let mut without_model = config.clone();
         without_model.compaction.strategy = Strategy::Ledger;
-        Ok(Self {
+        Self {
             compactor: Compactor::new(&config),
             ledger: Compactor::new(&without_model),
             fold_settings: fold_settings(&upstream, &config, window),
-            callers: Callers::new(secret, config.proxy.shared),
-            folds: Folds::new(Arc::clone(&store), secret),
+            callers: Callers::new(Arc::clone(&store), secret, config.proxy.shared),
+            folds: Folds::new(Arc::clone(&store), secret, config.proxy.keep_messages),
             trails: Trails::new(Arc::clone(&store)),
             windows: Windows::new(Arc::clone(&store), window),
-            summaries: Summaries::new(Arc::clone(&store), summary_model),
+            summaries: Summaries::new(Arc::clone(&store), summary_model, config.proxy.retention),
             memo: MessageMemo(Cache::new(REMEMBERED_MESSAGES)),
+            recalls: Semaphore::new(recall::MAX_AT_ONCE),
             in_flight: Arc::default(),
+            settings,
+            unopened,
             upstream,
             config,
             store,
             metrics,
-        })
+        }
     }
 
     /// The upstream's URL, without any credentials in it.
@@ -128,8 +174,12 @@ impl Proxy {
         shutdown: impl Future<Output = ()> + Send + 'static,
     ) -> std::io::Result<()> {
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let routes = Router::new().fallback(routes::dispatch).with_state(Arc::new(self));
-        axum::serve(listener, routes).with_graceful_shutdown(shutdown).await
+        let (replace, current) = watch::channel(Arc::new(self));
+        let routes = Router::new().fallback(routes::dispatch).with_state(current);
+        tokio::select! {
+            outcome = axum::serve(listener, routes).with_graceful_shutdown(shutdown) => outcome,
+            never = keeper::keep(replace) => match never {},
+        }
     }
 }
 

@@ -21,6 +21,8 @@ pub(crate) enum Handling {
     Folded,
     /// It was sent on unread.
     Passed,
+    /// It was for recall, and was answered.
+    Recalled,
     /// The proxy answered it with an error of its own.
     Refused,
 }
@@ -32,8 +34,10 @@ pub(crate) struct Metrics {
     summaries: Labelled,
     overflows: Labelled,
     tokens: Labelled,
+    prunes: Labelled,
     pub(crate) truncations: Counter,
     pub(crate) store_errors: Counter,
+    store_up: Gauge,
     in_flight: Gauge,
     delay: Histogram,
 }
@@ -53,6 +57,7 @@ impl Metrics {
         let summaries = labelled("summaries", "Summaries asked for in the background");
         let overflows = labelled("overflows", "Requests that the upstream refused as too long");
         let tokens = labelled("tokens", "Estimated prompt tokens, as received and as sent");
+        let prunes = labelled("prunes", "Times that this replica pruned the store");
         let buckets = Histogram::new(exponential_buckets(0.0005, 4.0, 8));
         Self {
             truncations: add(
@@ -66,6 +71,12 @@ impl Metrics {
                 "store_errors",
                 "Calls to the store that failed",
                 Counter::default(),
+            ),
+            store_up: add(
+                &mut registry,
+                "store_up",
+                "1 if the store is open and has not failed lately",
+                Gauge::default(),
             ),
             in_flight: add(
                 &mut registry,
@@ -85,6 +96,7 @@ impl Metrics {
             summaries,
             overflows,
             tokens,
+            prunes,
         }
     }
 
@@ -93,6 +105,7 @@ impl Metrics {
             Handling::Unfolded => "unfolded",
             Handling::Folded => "folded",
             Handling::Passed => "passed",
+            Handling::Recalled => "recalled",
             Handling::Refused => "refused",
         };
         self.requests.get_or_create(&[("handling", label)]).inc();
@@ -123,6 +136,10 @@ impl Metrics {
             .inc();
     }
 
+    pub(crate) fn prune(&self, is_done: bool) {
+        self.prunes.get_or_create(&[("outcome", if is_done { "done" } else { "failed" })]).inc();
+    }
+
     pub(crate) fn tokens(&self, received: usize, sent: usize) {
         for (side, tokens) in [("received", received), ("sent", sent)] {
             self.tokens.get_or_create(&[("side", side)]).inc_by(tokens as u64);
@@ -133,7 +150,8 @@ impl Metrics {
         self.delay.observe(delay.as_secs_f64());
     }
 
-    pub(crate) fn encode(&self, in_flight_bytes: usize) -> String {
+    pub(crate) fn encode(&self, in_flight_bytes: usize, is_store_up: bool) -> String {
+        self.store_up.set(is_store_up.into());
         self.in_flight.set(in_flight_bytes as i64);
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);

@@ -14,6 +14,7 @@ pub(crate) enum Refusal {
     WebSocket,
     Unreachable(String),
     UpstreamSilent,
+    Recall(StatusCode, String),
 }
 
 /// The body has the fields of both OpenAI's and Anthropic's errors, so every SDK shows its text.
@@ -40,6 +41,7 @@ impl IntoResponse for Refusal {
                 "invalid_request_error",
                 "websockets are not served; use HTTP".into(),
             ),
+            Self::Recall(status, why) => (status, "recall_error", why),
             Self::Unreachable(why) => (StatusCode::BAD_GATEWAY, "api_error", why),
             Self::UpstreamSilent => (
                 StatusCode::GATEWAY_TIMEOUT,

@@ -9,15 +9,20 @@ use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
 use ctxfold::Format;
 use futures_util::StreamExt;
+use tokio::sync::watch;
 
 use crate::body::{MAX_BODY_BYTES, discard_in_background, stated_length};
 use crate::metrics::Handling;
 use crate::refusal::Refusal;
-use crate::{Proxy, exchange, reply};
+use crate::{Proxy, exchange, recall, reply};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) async fn dispatch(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
+pub(crate) async fn dispatch(
+    State(current): State<watch::Receiver<Arc<Proxy>>>,
+    request: Request,
+) -> Response {
+    let proxy = Arc::clone(&current.borrow());
     let (request, body) = request.into_parts();
     let mut body = body.into_data_stream();
     let path = request.uri.path().trim_end_matches('/');
@@ -30,9 +35,12 @@ pub(crate) async fn dispatch(State(proxy): State<Arc<Proxy>>, request: Request) 
         (&Method::GET | &Method::HEAD, "/healthz", _) => Ok(health(&proxy)),
         (&Method::GET, "/metrics", _) => Ok((
             [(header::CONTENT_TYPE, OPENMETRICS)],
-            proxy.metrics.encode(proxy.in_flight.bytes()),
+            proxy.metrics.encode(proxy.in_flight.bytes(), proxy.store.is_working()),
         )
             .into_response()),
+        _ if path.starts_with(recall::PATH) => {
+            recall::serve(&proxy, &path[recall::PATH.len()..], &request, &mut body).await
+        }
         (&Method::POST, _, Some(format)) => {
             exchange::compact(&proxy, format, &request, &mut body).await
         }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::http::request::Parts;
-use ctxfold::{
-    Budget, CompactOptions, CompactionResult, Compactor, Error, Meter, Model, Reason, Strategy,
-};
+use ctxfold::{Budget, CompactOptions, CompactionResult, Compactor, Error, Meter, Reason};
 use ctxfold_core::{Outbound, Request, window_after_overflow};
 use tokio::runtime::Handle;
 use tokio::task::block_in_place;
@@ -14,6 +12,8 @@ use tokio::task::block_in_place;
 use crate::Proxy;
 use crate::caller::Caller;
 use crate::folds::{Chain, Known};
+use crate::simple::{Turn, turn};
+use crate::trails::Trails;
 use crate::upstream::Target;
 use crate::windows::Route;
 
@@ -33,6 +33,8 @@ pub(crate) struct Step {
     pub(crate) meter: Meter,
     pub(crate) fold: Option<Arc<Known>>,
     pub(crate) window: Option<usize>,
+    /// Whether this very view was sent and counted before, so that its count is no news.
+    pub(crate) is_repeat: bool,
     /// Whether a fold is committed before it is sent. If the upstream may refuse the caller, or
     /// the fold is a guess at a cure, that waits until the upstream has accepted it.
     commits_first: bool,
@@ -49,7 +51,7 @@ impl Step {
         target: Target,
         mut request: Request,
     ) -> Self {
-        let (caller, model) = (proxy.callers.identify(parts), request.model().as_bytes());
+        let (mut caller, model) = (proxy.callers.identify(parts), request.model().as_bytes());
         let scope = caller.scope.as_bytes();
         // Some providers name the model in the path and not in the body.
         let place = parts.uri.path().trim_start_matches("/v1").as_bytes();
@@ -66,17 +68,25 @@ impl Step {
         );
 
         let chain = Chain { ids: request.ids(&caller.scope), scope: caller.scope.clone(), lookup };
-        let trail = proxy.trails.find(&request, &chain).await;
-        let (route, fold) = tokio::join!(
-            proxy.windows.route(proxy.callers.key(&route_key)),
-            proxy.folds.find(&request, &chain, trail.as_ref())
-        );
+        let route = proxy.windows.route(&proxy.callers.key(&route_key));
+        let trail = proxy.trails.own(&request, &chain);
+        let keys = [Trails::key(&request, &chain), route.key.clone(), caller.verdict_key()];
+        let (fold, [stored_trail, window, verdict]) =
+            proxy.folds.find(&request, &chain, trail.as_ref(), keys).await;
+        let trail = Trails::later(trail, stored_trail.as_deref(), &chain);
+        route.hear(window);
+        caller.hear(verdict);
+        if !proxy.config.proxy.keep_messages {
+            request.disown_recall();
+        }
         let fold = fold.filter(|known| request.history.apply(Arc::clone(&known.fold)).is_ok());
         proxy.config.compaction.pinned.iter().for_each(|text| request.history.pin(text));
 
         let is_same_view = trail
             .as_ref()
             .is_some_and(|trail| trail.fold.as_ref() == fold.as_ref().map(|known| &known.handle));
+        let is_repeat = is_same_view
+            && trail.as_ref().is_some_and(|trail| trail.tip.len == request.history.len());
         let mut meter =
             trail.map_or_else(|| route.facts().meter.for_other_conversation(), |trail| trail.meter);
         if !is_same_view {
@@ -98,6 +108,7 @@ impl Step {
             meter,
             fold,
             window: None,
+            is_repeat,
             commits_first,
             suspected: None,
             is_over_in_bytes: false,
@@ -179,9 +190,16 @@ impl Step {
     pub(crate) async fn commit(&mut self) {
         let Some(known) = self.fold.clone().filter(|known| !known.is_saved()) else { return };
         let winner = self.proxy.folds.commit(known, &self.request, &self.chain).await;
-        if self.request.history.apply(Arc::clone(&winner.fold)).is_ok() {
-            self.fold = Some(winner);
+        self.adopt(winner);
+    }
+
+    /// Puts a fold in force, if it is of this history.
+    fn adopt(&mut self, known: Arc<Known>) -> bool {
+        let fits = self.request.history.apply(Arc::clone(&known.fold)).is_ok();
+        if fits {
+            self.fold = Some(known);
         }
+        fits
     }
 
     async fn find_window(&self) -> Option<usize> {
@@ -206,9 +224,24 @@ impl Step {
     async fn fold_now(&mut self, reason: Reason) -> bool {
         let (proxy, started) = (Arc::clone(&self.proxy), Instant::now());
         let (handle, _) = proxy.folds.next(&self.chain, self.fold.as_deref());
+        let writer = self.simple_writer();
+        let _turn = match writer.is_some() {
+            true => match turn(&proxy, &handle).await {
+                Turn::Ours(turn) => Some(turn),
+                Turn::Over(known) => {
+                    self.meter.rewritten();
+                    return self.adopt(known);
+                }
+            },
+            false => None,
+        };
         let options = CompactOptions::new(self.budget()).because(reason).handle(handle);
-        let result = match self.fold_simply(&options).await {
-            Some(result) => Ok(result),
+        let result = match self.fold_simply(writer, &options).await {
+            Some(result) => {
+                // Whoever got a summary was accepted.
+                self.commits_first |= self.suspected.is_none();
+                Ok(result)
+            }
             None => self.fold_by_ledger(options).await,
         };
         let (fold, receipt) = match result {
@@ -221,6 +254,7 @@ impl Step {
         };
         self.fold = Some(proxy.folds.made(fold, &self.chain, self.fold.as_deref()));
         self.meter.rewritten();
+        self.is_repeat = false;
         if self.commits_first {
             self.commit().await;
         }
@@ -249,29 +283,6 @@ impl Step {
             Handle::current()
                 .block_on(self.proxy.ledger.compact(&mut self.request.history, &options))
         })
-    }
-
-    /// The simple strategy is nothing but its summary, so it alone waits for one.
-    async fn fold_simply(&mut self, options: &CompactOptions) -> Option<CompactionResult> {
-        let proxy = &self.proxy;
-        if proxy.config.compaction.strategy != Strategy::Simple || !proxy.config.proxy.summaries {
-            return None;
-        }
-        let model: Arc<dyn Model> = match &proxy.summaries.separate {
-            Some(model) => proxy.callers.is_accepted(&self.caller)?.then(|| Arc::clone(model))?,
-            None => Arc::new(self.upstream_model()?),
-        };
-        let result = proxy
-            .compactor
-            .clone()
-            .summariser(model)
-            .compact(&mut self.request.history, options)
-            .await;
-        result
-            .inspect_err(|why| {
-                tracing::warn!("the simple strategy failed, so the ledger makes this fold: {why}")
-            })
-            .ok()
     }
 
     pub(crate) fn upstream_model(&self) -> Option<ctxfold::HttpModel> {

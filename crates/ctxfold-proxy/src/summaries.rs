@@ -28,14 +28,21 @@ pub(crate) struct Summaries {
     /// By lookup and the id of the last message that each covers.
     written: Cache<(String, MessageId), Arc<str>>,
     attempts: Cache<String, ()>,
+    lifetime: Duration,
     slots: Arc<Semaphore>,
 }
 
 impl Summaries {
-    pub(crate) fn new(store: Arc<GuardedStore>, separate: Option<Arc<dyn Model>>) -> Self {
+    pub(crate) fn new(
+        store: Arc<GuardedStore>,
+        separate: Option<Arc<dyn Model>>,
+        retention: Option<Duration>,
+    ) -> Self {
         let (written, attempts) =
             (Cache::new(REMEMBERED_SUMMARIES), Cache::new(REMEMBERED_ATTEMPTS));
-        Self { store, separate, written, attempts, slots: Arc::new(Semaphore::new(MAX_AT_ONCE)) }
+        let (slots, lifetime) =
+            (Arc::new(Semaphore::new(MAX_AT_ONCE)), retention.unwrap_or(LIFETIME).min(LIFETIME));
+        Self { store, separate, written, attempts, lifetime, slots }
     }
 
     /// The latest summary of this very chain, if it covers more than the fold's.
@@ -63,8 +70,10 @@ impl Summaries {
             summary_key(request, chain),
             serde_json::json!([summary.through, id.to_string(), summary.text]).to_string(),
         );
-        let _ =
-            self.store.call(READ_DEADLINE, |store| store.set_fact(&key, &value, LIFETIME)).await;
+        let _ = self
+            .store
+            .call(READ_DEADLINE, |store| store.set_fact(&key, &value, self.lifetime))
+            .await;
     }
 }
 
@@ -92,6 +101,9 @@ pub(crate) fn start_if_near(step: Step, tokens: usize, held: Held) {
         }
         let outcome = tokio::time::timeout(DEADLINE, write(&step, order)).await;
         let outcome = outcome.unwrap_or(Err(ModelError::Timeout(DEADLINE).into()));
+        // The claim was short in case this replica died. Now no other is to try again.
+        let lifetime = step.proxy.summaries.lifetime;
+        let _ = store.call(READ_DEADLINE, |store| store.set_fact(&attempt, "", lifetime)).await;
         step.proxy.metrics.summary(outcome.is_ok());
         if let Err(why) = outcome {
             tracing::warn!("no summary, so the ledger alone makes the next fold: {why}");

@@ -9,7 +9,7 @@ use ctxfold_core::Request;
 use quick_cache::sync::Cache;
 
 use crate::folds::Chain;
-use crate::guarded::{GuardedStore, READ_DEADLINE};
+use crate::guarded::GuardedStore;
 
 const REMEMBERED_STEPS: usize = 30_000;
 /// By then the provider's prompt cache is gone, so an early fold costs nothing.
@@ -23,6 +23,8 @@ pub(crate) struct Trails {
 #[derive(Clone)]
 pub(crate) struct Trail {
     pub(crate) lookup: String,
+    /// The step's messages.
+    pub(crate) tip: Tip,
     pub(crate) fold: Option<String>,
     pub(crate) meter: Meter,
 }
@@ -32,22 +34,25 @@ impl Trails {
         Self { store, by_tip: Cache::new(REMEMBERED_STEPS) }
     }
 
-    /// The latest step of this conversation in this process, or else the one in the store.
-    pub(crate) async fn find(&self, request: &Request, chain: &Chain) -> Option<Trail> {
-        let own = request.ends().find_map(|len| {
+    /// The latest step of this conversation in this process.
+    pub(crate) fn own(&self, request: &Request, chain: &Chain) -> Option<Trail> {
+        request.ends().find_map(|len| {
             self.by_tip.get(&chain.ids[len]).filter(|trail| trail.lookup == chain.lookup)
-        });
-        if own.is_some() {
-            return own;
-        }
-        let key = Self::key(request, chain);
-        let value = self.store.call(READ_DEADLINE, |store| store.fact(&key)).await.ok()??;
-        let (len, id, fold, meter): (usize, String, _, _) = serde_json::from_str(&value).ok()?;
-        chain.passes(len, &id).then(|| Trail { lookup: chain.lookup.clone(), fold, meter })
+        })
     }
 
-    pub(crate) fn leave(&self, tip: Tip, trail: Trail) {
-        self.by_tip.insert(tip.id, trail);
+    /// The later of our own trail and the stored one, which another replica may have left.
+    pub(crate) fn later(own: Option<Trail>, stored: Option<&str>, chain: &Chain) -> Option<Trail> {
+        let read = |value| {
+            let (len, id, fold, meter): (usize, String, _, _) = serde_json::from_str(value).ok()?;
+            let trail = || Trail { lookup: chain.lookup.clone(), tip: chain.tip(len), fold, meter };
+            chain.passes(len, &id).then(trail)
+        };
+        stored.and_then(read).into_iter().chain(own).max_by_key(|trail| trail.tip.len)
+    }
+
+    pub(crate) fn leave(&self, trail: Trail) {
+        self.by_tip.insert(trail.tip.id, trail);
     }
 
     /// Where a conversation's trail is stored.
@@ -55,13 +60,11 @@ impl Trails {
         format!("count {} {}", chain.lookup, chain.first_reply(request, 0))
     }
 
-    /// Without the provider's count, a restart near the trigger would fold at another step.
-    pub(crate) fn save_in_background(&self, key: String, tip: Tip, trail: &Trail) {
-        let store = Arc::clone(&self.store);
-        let value =
-            serde_json::json!([tip.len, tip.id.to_string(), trail.fold, trail.meter]).to_string();
-        tokio::spawn(async move {
-            store.call(READ_DEADLINE, |store| store.set_fact(&key, &value, LIFETIME)).await
-        });
+    /// Without the provider's count, a restart or another replica near the trigger would fold at
+    /// another step.
+    pub(crate) fn save_in_background(&self, key: String, trail: &Trail) {
+        let Trail { tip, fold, meter, .. } = trail;
+        let value = serde_json::json!([tip.len, tip.id.to_string(), fold, meter]).to_string();
+        self.store.set_fact_in_background(key, value, LIFETIME);
     }
 }

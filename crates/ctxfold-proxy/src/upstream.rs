@@ -37,6 +37,7 @@ const OF_THE_BODY: [&str; 6] = [
     "idempotency-key",
 ];
 
+#[derive(Clone)]
 pub(crate) struct Upstream {
     base: Url,
     client: Client,

@@ -6,14 +6,12 @@ use std::time::{Duration, Instant, SystemTime};
 use ctxfold::{HttpModel, Meter, Model};
 use quick_cache::sync::Cache;
 
-use crate::guarded::{GuardedStore, READ_DEADLINE};
+use crate::guarded::GuardedStore;
 
 /// Providers raise their limits, and finding one again costs a single refused request.
 const LEARNED_LIFETIME: Duration = Duration::from_secs(6 * 3600);
 /// Local servers are restarted with other windows.
 const LISTING_LIFETIME: Duration = Duration::from_secs(300);
-/// How often the store is asked what other replicas have learnt.
-const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 const REMEMBERED_ROUTES: usize = 10_000;
 
 pub(crate) struct Windows {
@@ -24,7 +22,8 @@ pub(crate) struct Windows {
 }
 
 pub(crate) struct Route {
-    key: String,
+    /// Where its learnt window is stored.
+    pub(crate) key: String,
     store: Arc<GuardedStore>,
     facts: Mutex<Facts>,
     /// Held while the provider is asked, so that it is asked once.
@@ -43,7 +42,6 @@ struct Listed {
 pub(crate) struct Facts {
     /// A window that an error showed, and when that stops being believed.
     learned: Option<(usize, SystemTime)>,
-    synced: Option<Instant>,
     pub(crate) has_replied: bool,
     /// The largest prompt that was accepted.
     pub(crate) largest: usize,
@@ -58,15 +56,13 @@ impl Windows {
         Self { store, given, routes: Cache::new(REMEMBERED_ROUTES) }
     }
 
-    /// Only the first request on a route waits for the store.
-    pub(crate) async fn route(&self, key: String) -> Arc<Route> {
-        let new = async {
+    pub(crate) fn route(&self, key: &String) -> Arc<Route> {
+        let new = || {
             let (key, store) = (format!("window {key}"), Arc::clone(&self.store));
             let route = Route { key, store, facts: Mutex::default(), listed: Default::default() };
-            route.sync().await;
             Ok::<_, std::convert::Infallible>(Arc::new(route))
         };
-        let Ok(route) = self.routes.get_or_insert_async(&key, new).await;
+        let Ok(route) = self.routes.get_or_insert_with(key, new);
         route
     }
 }
@@ -106,22 +102,16 @@ impl Route {
         }
     }
 
-    pub(crate) fn learn(self: &Arc<Self>, window: usize) {
+    pub(crate) fn learn(&self, window: usize) {
         let expires = SystemTime::now() + LEARNED_LIFETIME;
         let mut facts = self.facts();
         (facts.learned, facts.largest) = (Some((window, expires)), facts.largest.min(window));
-        let (route, value) =
-            (Arc::clone(self), serde_json::json!([window, seconds(expires)]).to_string());
-        tokio::spawn(async move {
-            route
-                .store
-                .call(READ_DEADLINE, |store| store.set_fact(&route.key, &value, LEARNED_LIFETIME))
-                .await
-        });
+        let value = serde_json::json!([window, seconds(expires)]).to_string();
+        self.store.set_fact_in_background(self.key.clone(), value, LEARNED_LIFETIME);
     }
 
     /// Notes a prompt that the provider read whole. One above a learned window raises that.
-    pub(crate) fn accepted(self: &Arc<Self>, tokens: usize) {
+    pub(crate) fn accepted(&self, tokens: usize) {
         if self.learned().is_some_and(|window| tokens > window) {
             self.learn(tokens);
         }
@@ -129,19 +119,8 @@ impl Route {
         facts.largest = facts.largest.max(tokens);
     }
 
-    pub(crate) fn sync_in_background(self: &Arc<Self>) {
-        let mut facts = self.facts();
-        if facts.synced.is_none_or(|at| at.elapsed() > SYNC_INTERVAL) {
-            facts.synced = Some(Instant::now());
-            let route = Arc::clone(self);
-            tokio::spawn(async move { route.sync().await });
-        }
-    }
-
     /// Takes the stored window if it was learnt later than ours.
-    async fn sync(&self) {
-        let stored =
-            self.store.call(READ_DEADLINE, |store| store.fact(&self.key)).await.ok().flatten();
+    pub(crate) fn hear(&self, stored: Option<String>) {
         let stored = stored.and_then(|value| serde_json::from_str::<(usize, f64)>(&value).ok());
         let mut facts = self.facts();
         let own = facts.learned.map_or(0.0, |(_, expires)| seconds(expires));

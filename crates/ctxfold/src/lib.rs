@@ -33,6 +33,8 @@ mod replay;
 mod report;
 pub mod store;
 mod strategy;
+#[cfg(any(feature = "http", feature = "postgres"))]
+mod tls;
 
 pub use agent::{Agent, Event, Tool, ToolError, Turn, tool_fn};
 pub use async_trait::async_trait;
@@ -50,6 +52,8 @@ pub use http::HttpModel;
 pub use model::{Model, ModelError, OnText, Prompt, ToolSpec};
 pub use recall::{Recall, RecallRequest};
 pub use receipt::{Reason, Receipt, SummarySource};
+#[cfg(feature = "postgres")]
+pub use store::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use store::SqliteStore;
 pub use store::{MemoryStore, Store, StoreError};
@@ -64,7 +68,10 @@ pub mod internal {
     pub use ctxfold_core::recall::{Query, Search, hits_page, readable};
     pub use ctxfold_core::{Inspection, Large, Tally};
 
+    pub use crate::config::age::{AGE_UNITS, parse_age};
     pub use crate::receipt::grouped;
+    #[cfg(feature = "postgres")]
+    pub use crate::store::postgres::postgres_place;
     pub use crate::strategy::summarise::{Summarised, summarise};
 
     /// Replays of recorded conversations.

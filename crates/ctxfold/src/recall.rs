@@ -83,6 +83,10 @@ impl Recall {
         let missing =
             || Error::NotFound(format!("the store has no fold with the handle {handle:?}"));
         let fold = store.fold(handle.trim()).await?.ok_or_else(missing)?;
+        if fold.tip.len > 0 && store.messages(fold.tip, fold.tip.len, 1).await?.is_empty() {
+            let off = "recall is off for this fold: the proxy that made it kept no messages";
+            return Err(Error::NotFound(off.into()));
+        }
         Ok(Self::of_chain(Chain { store, format: fold.format, tip: fold.tip }))
     }
 

@@ -14,14 +14,13 @@ use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::folder::Folder;
-use crate::source::Source;
-use crate::store_flag::StoreFlag;
+use crate::reader::{Reader, ReaderFlags};
 use crate::terminal::tell;
 
 const HANDLE: &str = "The handle in the first lines of the compacted context";
 const FILE: &str = "The file that a search named, to read a message of it or to search only it";
-/// A page of a folder's matches is as large as any other answer, and has to name their files.
 const PAGE_TOKENS: usize = 2000;
+/// A page of a folder's matches is as large as any other answer, and has to name their files.
 const MATCHES_PER_PAGE: usize = 8;
 /// Otherwise Claude Code leaves the tool out of its requests, and folds cannot name it.
 const ALWAYS_LOAD: &str = "anthropic/alwaysLoad";
@@ -32,11 +31,11 @@ pub(crate) struct Args {
     source: Option<PathBuf>,
 
     #[command(flatten)]
-    store: StoreFlag,
+    reader: ReaderFlags,
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
-    args.store.path()?;
+    args.reader.check()?;
     if let Some(source) = &args.source {
         let is_stream = source.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
         if is_stream || source == Path::new("-") {
@@ -45,7 +44,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
             ));
         }
         if !source.is_dir()
-            && let Err(failure) = Source::find(source, &args.store).await
+            && let Err(failure) = args.reader.find(source, false).await
         {
             tell(format_args!("warning: {failure}"));
         }
@@ -84,25 +83,17 @@ impl Server {
             .map_err(|why| Failure::Failed(format!("the arguments are wrong: {why}")))?;
         let missing = || Failure::Failed(format!("`handle` is missing. {HANDLE} is needed."));
         let recall = match handle {
-            Some(handle) => self.of_handle(&handle).await?,
+            Some(handle) => self.0.reader.of_handle(&handle).await?,
             None => {
                 let source = self.0.source.as_ref().ok_or_else(missing)?;
-                match (Source::folder(source, &self.0.store).await, file) {
-                    (Some(folder), Some(file)) => folder.file(&file)?,
+                match (self.0.reader.folder(source).await, file) {
+                    (Some(folder), Some(file)) => Reader::Local(folder.file(&file)?),
                     (Some(folder), None) => return search_folder(&folder, &request),
-                    (None, _) => Source::find(source, &self.0.store).await?.recall().await?,
+                    (None, _) => self.0.reader.find(source, false).await?,
                 }
             }
         };
-        Ok(recall.answer(&request).await?)
-    }
-
-    /// The model chose `handle`, so it is never taken for a path or a conversation's name.
-    async fn of_handle(&self, handle: &str) -> Result<Recall, Failure> {
-        let Some(store) = self.0.store.open_existing().await? else {
-            return Err(Failure::at(&self.0.store.path()?, "there is no store yet, so no fold"));
-        };
-        Ok(Recall::of_handle(store, handle).await?)
+        Ok(recall.answer(&request, PAGE_TOKENS).await?)
     }
 }
 

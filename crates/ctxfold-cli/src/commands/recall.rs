@@ -4,13 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use ctxfold::internal::readable;
-use ctxfold::{Message, Recall, RecallRequest};
+use ctxfold::{Message, RecallRequest};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::folder::{Folder, Place};
-use crate::source::Source;
-use crate::store_flag::StoreFlag;
+use crate::reader::{Reader, ReaderFlags};
 use crate::terminal::{print, print_exact, printable, role_name};
 
 const MATCHES_PER_PAGE: usize = 20;
@@ -42,7 +41,7 @@ pub(crate) struct Args {
     json: bool,
 
     #[command(flatten)]
-    store: StoreFlag,
+    reader: ReaderFlags,
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
@@ -50,13 +49,10 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     if args.message.is_none() && query.trim().is_empty() {
         return Err(Failure::Usage("give a query to search for, or --message N".into()));
     }
-    if let Some(folder) = Source::folder(&args.source, &args.store).await {
+    if let Some(folder) = args.reader.folder(&args.source).await {
         return search_folder(&folder, &query, &args);
     }
-    let recall = match Source::find(&args.source, &args.store).await? {
-        Source::Transcript(transcript) if args.live => Recall::of_history(transcript.history()),
-        source => source.recall().await?,
-    };
+    let recall = args.reader.find(&args.source, args.live).await?;
     let page = args.page.get();
     match (args.message, args.json) {
         (Some(number), true) => print_exact(&format!("{}\n", recall.message(number).await?.json())),
@@ -65,12 +61,12 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         (None, false) => {
             let mut request = RecallRequest::search(query);
             request.page = Some(page);
-            print(&printable(&recall.max_tokens(PAGE_TOKENS).answer(&request).await?))
+            print(&printable(&recall.answer(&request, PAGE_TOKENS).await?))
         }
     }
 }
 
-async fn matches(recall: &Recall, query: &str, page: usize) -> Result<Value, Failure> {
+async fn matches(recall: &Reader, query: &str, page: usize) -> Result<Value, Failure> {
     let ranked = recall.search(query).await?;
     let mut matches = Vec::new();
     for number in ranked.chunks(MATCHES_PER_PAGE).nth(page - 1).unwrap_or_default() {

@@ -14,6 +14,7 @@ use crate::agents::Launch;
 use crate::failure::Failure;
 use crate::proxy_flags::{ProxyFlags, log_to};
 use crate::signals::{Ending, Signals};
+use crate::store_flag::Place;
 use crate::terminal::tell;
 
 #[derive(clap::Args)]
@@ -35,7 +36,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
-    let store = args.flags.store.path()?;
+    let store = args.flags.store.place()?;
     start_log(args.log.as_deref(), &store)?;
     let failed = |why: io::Error| Failure::Failed(format!("cannot start the proxy: {why}"));
     let launch = Launch::new(&args.command, args.upstream.as_deref()).await?;
@@ -50,7 +51,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
         tokio::spawn(proxy.serve(listener, std::future::pending()));
     }
     let mut command = launch.command(|upstream| roots[upstream].clone());
-    command.env("CTXFOLD_STORE", std::path::absolute(&store).unwrap_or(store));
+    command.env("CTXFOLD_STORE", store.absolute());
     bypass_web_proxy(&mut command);
 
     let signals = Signals::new().map_err(failed)?;
@@ -66,8 +67,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
 }
 
 /// Log lines would tear a full-screen agent's display.
-fn start_log(file: Option<&Path>, store: &Path) -> Result<(), Failure> {
-    let beside_store = io::stderr().is_terminal().then(|| store.with_file_name("run.log"));
+fn start_log(file: Option<&Path>, store: &Place) -> Result<(), Failure> {
+    let beside_store = io::stderr().is_terminal().then(|| store.beside("run.log").ok()).flatten();
     let Some(path) = file.map(Into::into).or(beside_store) else {
         log_to(io::stderr);
         return Ok(());

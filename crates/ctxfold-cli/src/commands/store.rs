@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ctxfold::internal::grouped;
+use ctxfold::internal::{AGE_UNITS, grouped, parse_age};
 use ctxfold::store::Listing;
 use ctxfold::{MemoryStore, Store};
 use serde_json::{Value, json};
@@ -11,9 +11,6 @@ use serde_json::{Value, json};
 use crate::failure::Failure;
 use crate::store_flag::StoreFlag;
 use crate::terminal::{print, printable, tell};
-
-/// Units of time in seconds, the largest first.
-const UNITS: [(char, u64); 5] = [('w', 604_800), ('d', 86_400), ('h', 3600), ('m', 60), ('s', 1)];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -48,7 +45,7 @@ enum Action {
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let store = args.store.open_existing().await?.unwrap_or_else(|| Arc::new(MemoryStore::new()));
-    let place = args.store.path()?.display().to_string();
+    let place = args.store.place()?.to_string();
     match args.action {
         Action::List { json } => list(&store.list().await?, json, &place),
         Action::Forget { names } => forget(&*store, &names, &place).await,
@@ -106,14 +103,7 @@ async fn forget(store: &dyn Store, names: &[String], place: &str) -> Result<(), 
 
 fn ago(time: SystemTime) -> String {
     let seconds = time.elapsed().unwrap_or_default().as_secs();
-    let (unit, size) = UNITS[1..].iter().find(|(_, size)| seconds >= *size).unwrap_or(&('s', 1));
+    let (unit, size) =
+        AGE_UNITS[1..].iter().find(|(_, size)| seconds >= *size).unwrap_or(&('s', 1));
     format!("{}{unit} ago", seconds / size)
-}
-
-fn parse_age(text: &str) -> Result<Duration, String> {
-    let seconds = |(unit, size): &(char, u64)| {
-        text.strip_suffix(*unit)?.parse::<u64>().ok()?.checked_mul(*size)
-    };
-    let age = UNITS.iter().find_map(seconds).map(Duration::from_secs);
-    age.ok_or_else(|| "expected a whole number and a unit (s, m, h, d or w), such as 30d".into())
 }

@@ -63,11 +63,17 @@ fn the_flag_beats_the_variable_and_a_foreign_file_is_left_alone() {
 }
 
 #[test]
-fn a_url_is_refused_and_not_repeated() {
+fn a_wrong_url_is_refused_and_not_repeated() {
     let place = Workplace::new();
-    let url = place.provider.url().replace("http://", "postgres://me:hunter2@");
-    for command in [&["store", "list"][..], &["chat"], &["mcp"], &["recall", "a", "b"]] {
-        let run = place.run(&[command, &["--store", &url]].concat()).code(2);
-        assert!(!run.says("not supported").err().contains("hunter2"));
+    for (url, cause) in [
+        ("mysql://me:hunter2@127.0.0.1/app", "must start with postgres://"),
+        ("host=127.0.0.1 password=hunter2", "must start with postgres://"),
+        ("postgres://me:x@hunter2@127.0.0.1/app", "%40"),
+        ("postgres://me:hunter2@127.0.0.1/app?sslmode=on", "sslmode"),
+    ] {
+        for command in [&["store", "list"][..], &["chat"], &["mcp"], &["recall", "a", "b"]] {
+            let run = place.run(&[command, &["--store", url]].concat()).code(2);
+            assert!(!run.says(cause).err().contains("hunter2"));
+        }
     }
 }

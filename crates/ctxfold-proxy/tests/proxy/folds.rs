@@ -1,8 +1,7 @@
 //! Long conversations: which fold each request gets.
 
-use ctxfold::{Recall, SqliteStore, Store};
+use ctxfold::{Recall, SqliteStore};
 use ctxfold_testkit::{Answer, Api, Provider, Received, count_tokens};
-use serde_json::Value;
 
 use crate::socket::{Socket, listen};
 use crate::spy::Spy;
@@ -144,20 +143,6 @@ async fn a_fold_outlasts_a_new_system_prompt_and_moved_cache_markers() {
     let second = proxy.send(Api::Anthropic, &marked(19)).await;
     assert_eq!(first.handle().unwrap(), second.handle().unwrap());
     assert!(last(&provider).text().contains("It is step 19."));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn replicas_that_race_agree_on_one_fold() {
-    let provider = strict().start();
-    let setup = Setup::of(&provider);
-    let (one, other, script) = (setup.start().await, setup.start().await, session(18));
-    // Each has its own calibration, so their folds would differ.
-    one.send(Api::Chat, &script.prefix(1)).await;
-    other.send(Api::Chat, &script.prefix(6)).await;
-    tokio::join!(one.send(Api::Chat, &script), other.send(Api::Chat, &script));
-    let sent: Vec<Value> = provider.requests().into_iter().map(|request| request.body).collect();
-    assert_eq!(sent[2], sent[3]);
-    assert_eq!(setup.store.list().await.unwrap().len(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -39,7 +39,7 @@ async fn a_request_that_fits_is_forwarded_byte_for_byte() {
         let tokens = reply.header("x-ctxfold-tokens-after").unwrap();
         assert_eq!(reply.header("x-ctxfold-tokens-before"), Some(tokens));
     }
-    assert_eq!(setup.store.writes(), [""; 0]);
+    assert!(setup.store.writes().iter().all(|write| write.starts_with("set_fact(\"accepted")));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,6 +5,8 @@ mod folds;
 mod forwarding;
 mod limits;
 mod overflow;
+mod recall;
+mod replicas;
 mod scopes;
 mod signatures;
 mod socket;

@@ -66,24 +66,26 @@ async fn a_refused_credential_leaves_nothing_and_spends_no_summary_key() {
         let setup = setup.config(config);
         let proxy = setup.start().await;
         proxy.send(Api::Chat, &session(1)).await;
+        until(async || setup.store.count("set_fact(\"accepted") == 1).await;
         for (api, steps) in Api::ALL.into_iter().flat_map(|api| [(api, 11), (api, 12), (api, 18)]) {
             assert_eq!(proxy.send_as(OTHER_KEY, api, &session(steps)).await.status, 401);
         }
         proxy.settle().await;
-        assert_eq!(setup.store.writes(), [""; 0], "{config}");
+        assert_eq!(setup.store.writes().len(), 1, "{config}");
         assert_eq!(writer.all_requests().len(), 0, "{config}");
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_revoked_credential_is_no_longer_trusted() {
+async fn a_revoked_credential_is_no_longer_trusted_by_any_replica() {
     let provider = strict().start();
     let setup = Setup::of(&provider);
-    let proxy = setup.start().await;
+    let (proxy, other) = (setup.start().await, setup.start().await);
     proxy.send(Api::Chat, &session(1)).await;
-    for steps in [2, 18] {
+    for (replica, steps, verdicts) in [(&proxy, 2, 1), (&proxy, 18, 2), (&other, 18, 2)] {
+        until(async || setup.store.count("set_fact(\"accepted") == verdicts).await;
         provider.push(Answer::error(401, "revoked"));
-        assert_eq!(proxy.send_as(KEY, Api::Chat, &session(steps)).await.status, 401);
+        assert_eq!(replica.send_as(KEY, Api::Chat, &session(steps)).await.status, 401);
     }
-    assert_eq!(setup.store.writes(), [""; 0]);
+    assert_eq!(setup.store.writes().len(), 2);
 }

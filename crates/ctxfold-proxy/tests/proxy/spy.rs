@@ -1,11 +1,11 @@
 //! A store that tells what was written to it, and fails on demand.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use ctxfold::store::{
-    Conversation, Listing, Mark, MessageId, StoredFold, StoredMessage, Tip, Update,
+    Conversation, FoldQuery, Found, Listing, Mark, StoredFold, StoredMessage, Tip, Update,
 };
 use ctxfold::{MemoryStore, Store, StoreError, async_trait};
 
@@ -13,6 +13,7 @@ pub(crate) struct Spy {
     inner: Box<dyn Store>,
     is_failing: AtomicBool,
     writes: Mutex<Vec<String>>,
+    reads: AtomicUsize,
 }
 
 impl Spy {
@@ -21,6 +22,7 @@ impl Spy {
             inner: Box::new(inner),
             is_failing: false.into(),
             writes: Mutex::default(),
+            reads: 0.into(),
         })
     }
 
@@ -35,6 +37,10 @@ impl Spy {
     /// The name and arguments of each write that has ended.
     pub(crate) fn writes(&self) -> Vec<String> {
         self.writes.lock().unwrap().clone()
+    }
+
+    pub(crate) fn reads(&self) -> usize {
+        self.reads.load(Ordering::SeqCst)
     }
 
     pub(crate) fn count(&self, start: &str) -> usize {
@@ -52,6 +58,7 @@ macro_rules! forward {
                 }
                 let write = (stringify!($kind) == "write")
                     .then(|| format!("{}{:?}", stringify!($name), ($(&$argument,)*)));
+                self.reads.fetch_add(write.is_none().into(), Ordering::SeqCst);
                 let outcome = self.inner.$name($($argument),*).await;
                 self.writes.lock().unwrap().extend(write);
                 outcome
@@ -66,7 +73,7 @@ forward! {
     read checkpoints(name: &str, from: usize, count: usize) -> Vec<Mark>;
     read messages(tip: Tip, from: usize, bytes: usize) -> Vec<String>;
     read fold(handle: &str) -> Option<StoredFold>;
-    read find_fold(lookup: &str, tips: &[MessageId]) -> Option<String>;
+    read find_fold(query: &FoldQuery) -> Found;
     read fact(key: &str) -> Option<String>;
     read list() -> Vec<Listing>;
     write update(update: Update) -> ();
@@ -75,4 +82,5 @@ forward! {
     write claim(key: &str, value: &str, lifetime: Duration) -> bool;
     write forget(name: &str) -> bool;
     write prune(cutoff: SystemTime) -> usize;
+    write prune_folds(cutoff: SystemTime) -> usize;
 }

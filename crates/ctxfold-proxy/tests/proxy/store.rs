@@ -1,7 +1,7 @@
 //! A store that fails, forgets or is damaged never stops a request.
 
 use ctxfold::store::StoredFold;
-use ctxfold::{Recall, Store};
+use ctxfold::{Context, Format, Message, Recall, Store};
 use ctxfold_testkit::Api;
 
 use crate::support::*;
@@ -59,4 +59,34 @@ async fn a_damaged_fold_is_replaced_and_the_store_stays_in_use() {
     let second = proxy.send(Api::Chat, &session(19)).await;
     assert!(setup.store.fold(second.handle().unwrap()).await.unwrap().is_some());
     assert_eq!(proxy.metric("store_errors_total").await, 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_that_opens_late_is_taken_up_with_its_secret() {
+    let provider = strict().start();
+    let setup = Setup::of(&provider);
+    setup.store.fail(true);
+    let late = setup.start().await;
+    let passing = late.send(Api::Chat, &session(18)).await;
+    assert_eq!(late.send(Api::Chat, &session(19)).await.handle(), passing.handle());
+    assert_eq!(late.metric("store_up").await, 0);
+
+    setup.store.fail(false);
+    until(async || late.metric("store_up").await == 1).await;
+    assert_eq!(setup.store.writes(), [""; 0]);
+    let lasting = late.send(Api::Chat, &session(19)).await;
+    assert_eq!(setup.start().await.send(Api::Chat, &session(20)).await.handle(), lasting.handle());
+    assert_eq!(late.metric("folds_total{reason=\"trigger\"}").await, 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn retention_removes_old_folds_and_no_named_conversation() {
+    let provider = strict().start();
+    let setup = Setup::of(&provider).config("[proxy]\nsummaries = false\nretention = '1s'");
+    let mut notes = Context::open(setup.store.clone(), "notes", Format::Chat).await.unwrap();
+    notes.append(Message::user(Format::Chat, "Keep this.")).await.unwrap();
+    let reply = setup.start().await.send(Api::Chat, &session(18)).await;
+    assert_eq!(setup.store.count("add_fold"), 1);
+    until(async || setup.store.fold(reply.handle().unwrap()).await == Ok(None)).await;
+    assert_eq!(setup.store.list().await.unwrap()[0].name, "notes");
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ctxfold::internal::http::client_builder;
 use ctxfold::{Config, Model};
-use ctxfold_proxy::{Proxy, Settings};
+use ctxfold_proxy::{OpenStore, Proxy, Settings};
 use ctxfold_testkit::{Api, Outcome, Provider, ProviderBuilder, Received, Script};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder};
@@ -71,7 +71,9 @@ impl Setup {
 
     pub(crate) async fn start(&self) -> Running {
         let Self { upstream, window, config, store, summary_model } = self.clone();
-        let settings = Settings { upstream, config, window, store: Some(store), summary_model };
+        let store: OpenStore =
+            Arc::new(move || Box::pin(std::future::ready(Ok(store.clone() as _))));
+        let settings = Settings { upstream, config, window, store, summary_model };
         let proxy = Proxy::new(settings).await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());

@@ -15,7 +15,7 @@ const LOOP_CONTROL: &[&str] = &[
 ];
 const COMPACTION: &[&str] =
     &["strategy", "auto", "max_preserved_messages", "summary_role", "pinned"];
-const PROXY: &[&str] = &["summaries", "summary_model", "shared"];
+const PROXY: &[&str] = &["summaries", "summary_model", "shared", "retention", "keep_messages"];
 const PROVIDER: &[&str] = &[
     "type",
     "base_url",

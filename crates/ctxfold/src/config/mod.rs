@@ -1,11 +1,13 @@
 //! The configuration file. It has Kimi CLI's shape, so that tool's own file works as it is.
 
+pub(crate) mod age;
 mod keys;
 mod models;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::str::FromStr;
+use std::time::Duration;
 
 use ctxfold_core::{LoopControl, SummaryRole};
 use serde::Deserialize;
@@ -60,11 +62,22 @@ pub struct ProxyConfig {
     pub summary_model: Option<String>,
     /// Whether all callers share their folds, as one user whose login rotates does.
     pub shared: bool,
+    /// How long a conversation is kept after its last fold. Unset, it stays until it is removed.
+    #[serde(deserialize_with = "age::deserialize")]
+    pub retention: Option<Duration>,
+    /// Whether the messages that a fold stands for are stored with it, for recall.
+    pub keep_messages: bool,
 }
 
 impl Default for ProxyConfig {
     fn default() -> Self {
-        Self { summaries: true, summary_model: None, shared: false }
+        Self {
+            summaries: true,
+            summary_model: None,
+            shared: false,
+            retention: None,
+            keep_messages: true,
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
@@ -11,6 +11,7 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 
 use crate::ModelError;
+use crate::tls::with_ring;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -47,14 +48,6 @@ fn trusting_the_system() -> Result<ClientConfig, rustls::Error> {
 
 fn trusting_nobody() -> Result<ClientConfig, rustls::Error> {
     Ok(with_ring()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth())
-}
-
-/// The process-wide provider is the application's to choose, so ours is passed by hand.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and portable")]
-fn with_ring() -> Result<rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier>, rustls::Error>
-{
-    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 
 use super::{
-    Conversation, Listing, Mark, MessageId, Store, StoreError, StoredFold, StoredMessage, Tip,
-    Update,
+    Conversation, FoldQuery, Found, Listing, Mark, MessageId, Store, StoreError, StoredFold,
+    StoredMessage, Tip, Update,
 };
 
 /// Each message also points at an ancestor whose number is a multiple of this.
@@ -171,22 +171,21 @@ impl Store for MemoryStore {
         Ok(fold)
     }
 
-    async fn find_fold(
-        &self,
-        lookup: &str,
-        tips: &[MessageId],
-    ) -> Result<Option<String>, StoreError> {
+    async fn find_fold(&self, query: &FoldQuery) -> Result<Found, StoreError> {
         let contents = self.lock();
-        Ok(tips.iter().filter_map(|tip| contents.lookups.get(tip)).find_map(|handles| {
-            let folds = handles
-                .iter()
-                .filter_map(|handle| contents.folds.get(handle))
-                .map(|(fold, _)| fold);
-            let newest = folds
-                .filter(|fold| fold.lookup.as_deref() == Some(lookup))
-                .max_by_key(|fold| fold.generation);
-            newest.map(|fold| fold.handle.clone())
-        }))
+        let mut at_tips = query.tips.iter().filter_map(|tip| contents.lookups.get(tip));
+        let fold = at_tips.find_map(|handles| {
+            let folds = handles.iter().filter_map(|handle| contents.folds.get(handle));
+            folds
+                .map(|(fold, _)| fold)
+                .filter(|fold| fold.lookup.as_ref() == Some(&query.lookup))
+                .max_by_key(|fold| fold.generation)
+        });
+        Ok(Found {
+            handle: fold.map(|fold| fold.handle.clone()),
+            fold: fold.filter(|fold| query.lacks(Some(&fold.handle)).is_some()).cloned(),
+            facts: query.facts.iter().map(|key| contents.fact(key).cloned()).collect(),
+        })
     }
 
     async fn fact(&self, key: &str) -> Result<Option<String>, StoreError> {
@@ -225,7 +224,8 @@ impl Store for MemoryStore {
             .collect::<Vec<_>>();
         let is_known = contents.conversations.len() + contents.folds.len() < count
             || leaves.len() < contents.leaves().count();
-        contents.sweep(leaves);
+        let removed = contents.sweep(leaves);
+        contents.forget_summaries(&removed);
         Ok(is_known)
     }
 
@@ -233,9 +233,15 @@ impl Store for MemoryStore {
         let mut contents = self.lock();
         let count = contents.list().len();
         contents.conversations.retain(|_, entry| entry.updated >= cutoff);
-        let recent = contents.leaves().filter(|(_, created)| *created >= cutoff);
-        let leaves = recent.map(|(fold, _)| fold.handle.clone()).collect();
-        contents.sweep(leaves);
+        let removed = contents.prune_folds(cutoff);
+        contents.forget_summaries(&removed);
+        Ok(count - contents.list().len())
+    }
+
+    async fn prune_folds(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
+        let mut contents = self.lock();
+        let count = contents.list().len();
+        contents.prune_folds(cutoff);
         Ok(count - contents.list().len())
     }
 }
@@ -313,8 +319,19 @@ impl Contents {
         listings
     }
 
-    /// Drops what neither a conversation nor one of `leaves` needs.
-    fn sweep(&mut self, mut leaves: Vec<String>) {
+    fn prune_folds(&mut self, cutoff: SystemTime) -> HashSet<String> {
+        let recent = self.leaves().filter(|(_, created)| *created >= cutoff);
+        self.sweep(recent.map(|(fold, _)| fold.handle.clone()).collect())
+    }
+
+    fn forget_summaries(&mut self, lookups: &HashSet<String>) {
+        for prefix in lookups.iter().map(|lookup| super::summaries_prefix(lookup)) {
+            self.facts.retain(|key, _| !key.starts_with(&prefix));
+        }
+    }
+
+    /// Drops what neither a conversation nor one of `leaves` needs. Gives the dropped folds' lookups.
+    fn sweep(&mut self, mut leaves: Vec<String>) -> HashSet<String> {
         let marks = || {
             self.conversations
                 .values()
@@ -335,17 +352,14 @@ impl Contents {
             chain.take_while(|id| links.insert(*id)).for_each(drop);
         }
         let removed = self.folds.extract_if(|handle, _| !folds.contains(handle));
-        let prefixes: HashSet<String> = removed
-            .filter_map(|(_, (fold, _))| fold.lookup.as_deref().map(super::summaries_prefix))
-            .collect();
+        let removed = removed.filter_map(|(_, (fold, _))| fold.lookup).collect();
         let now = SystemTime::now();
-        self.facts.retain(|key, (_, expires)| {
-            *expires > now && !prefixes.iter().any(|prefix| key.starts_with(prefix))
-        });
+        self.facts.retain(|_, (_, expires)| *expires > now);
         self.links.retain(|id, _| links.contains(id));
         self.lookups
             .values_mut()
             .for_each(|handles| handles.retain(|handle| folds.contains(handle)));
         self.lookups.retain(|_, handles| !handles.is_empty());
+        removed
     }
 }

@@ -6,10 +6,12 @@
 
 mod chain;
 mod memory;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
 mod records;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-#[cfg(feature = "sqlite")]
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod upkeep;
 
 use std::time::{Duration, SystemTime};
@@ -19,7 +21,11 @@ pub use ctxfold_core::MessageId;
 
 pub(crate) use chain::Chain;
 pub use memory::MemoryStore;
-pub use records::{Conversation, Listing, Mark, StoredFold, StoredMessage, Tip, Update};
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
+pub use records::{
+    Conversation, FoldQuery, Found, Listing, Mark, StoredFold, StoredMessage, Tip, Update,
+};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 
@@ -60,6 +66,9 @@ pub enum StoreError {
 
 /// Durable chains of messages and their folds. Every write is atomic, and has reached the store
 /// when it returns.
+///
+/// An implementation keeps working with later releases: a method that is added has a default, and
+/// a field that is added to a record may be ignored.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Random bytes, fixed when the store was made. Handles are derived from them.
@@ -100,13 +109,8 @@ pub trait Store: Send + Sync {
         messages: Vec<StoredMessage>,
     ) -> Result<StoredFold, StoreError>;
 
-    /// The handle of the fold with this `lookup` at the first of `tips` that has one; of several
-    /// there, the highest generation.
-    async fn find_fold(
-        &self,
-        lookup: &str,
-        tips: &[MessageId],
-    ) -> Result<Option<String>, StoreError>;
+    /// All that the proxy needs for one request, so a remote store answers in one round trip.
+    async fn find_fold(&self, query: &FoldQuery) -> Result<Found, StoreError>;
 
     /// A value that has not expired.
     async fn fact(&self, key: &str) -> Result<Option<String>, StoreError>;
@@ -129,6 +133,9 @@ pub trait Store: Send + Sync {
 
     /// [`Store::forget`] for all that was last changed before `cutoff`. Says how many entries went.
     async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
+
+    /// [`Store::prune`] for folds with a `lookup` alone. Conversations and live facts stay.
+    async fn prune_folds(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
 }
 
 /// How the keys of the proxy's waiting summaries start. They do not name a fold, so the summaries

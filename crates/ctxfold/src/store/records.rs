@@ -143,6 +143,44 @@ impl StoredFold {
     }
 }
 
+/// Which fold a request is looking for, and the facts that it wants with it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FoldQuery {
+    /// The fold's `lookup`.
+    pub lookup: String,
+    /// It is at the first of these that has one; of several there, the highest generation.
+    pub tips: Vec<MessageId>,
+    /// The handle of a fold that the caller has, and need not be sent.
+    pub held: Option<String>,
+    /// The keys of facts to read.
+    pub facts: Vec<String>,
+}
+
+impl FoldQuery {
+    /// A query with nothing held and no facts.
+    pub fn new(lookup: impl Into<String>, tips: impl Into<Vec<MessageId>>) -> Self {
+        Self { lookup: lookup.into(), tips: tips.into(), ..Self::default() }
+    }
+
+    /// The handle that was found, if its fold must be sent.
+    pub(super) fn lacks<'a>(&self, found: Option<&'a str>) -> Option<&'a str> {
+        found.filter(|_| found != self.held.as_deref())
+    }
+}
+
+/// The answer to a [`FoldQuery`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Found {
+    /// The fold's handle.
+    pub handle: Option<String>,
+    /// The fold, unless it is the one that is held.
+    pub fold: Option<StoredFold>,
+    /// For each key in turn, its value if that has not expired.
+    pub facts: Vec<Option<String>>,
+}
+
 /// One entry of a store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

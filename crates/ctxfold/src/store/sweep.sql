@@ -1,14 +1,15 @@
 -- Removes what belonged to forgotten conversations, then the messages that nothing reaches.
 
-DELETE FROM settings WHERE name NOT IN (SELECT name FROM conversations);
-DELETE FROM marks WHERE name NOT IN (SELECT name FROM conversations);
+DELETE FROM settings WHERE name IN (SELECT name FROM settings EXCEPT SELECT name FROM conversations);
+DELETE FROM marks WHERE name IN (SELECT name FROM marks EXCEPT SELECT name FROM conversations);
 
 WITH RECURSIVE reached (handle) AS (
     SELECT fold FROM marks WHERE fold IS NOT NULL
     UNION
     SELECT folds.parent FROM folds JOIN reached USING (handle) WHERE folds.parent IS NOT NULL
 )
-DELETE FROM folds WHERE lookup IS NULL AND handle NOT IN (SELECT handle FROM reached);
+DELETE FROM folds
+WHERE handle IN (SELECT handle FROM folds WHERE lookup IS NULL EXCEPT SELECT handle FROM reached);
 
 WITH RECURSIVE reached (branch, number) AS (
     SELECT branch, number FROM messages

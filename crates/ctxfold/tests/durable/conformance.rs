@@ -3,24 +3,31 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use ctxfold::store::{Mark, MessageId, StoredFold, StoredMessage, Tip, Update};
+use ctxfold::store::{FoldQuery, Mark, MessageId, StoredFold, StoredMessage, Tip, Update};
 use ctxfold::{Format, Message, Store, StoreError};
 
 /// `$open` gives the store, and a guard that lives as long as the test.
 macro_rules! conformance {
     ($store:ident, $open:expr) => {
-        conformance!($store, $open;
+        conformance!(#[cfg(test)] $store, $open);
+    };
+    (#[$attribute:meta] $store:ident, $open:expr) => {
+        conformance!($attribute; $store, $open;
             the_secret_is_fixed, an_update_comes_back_as_written, a_stale_update_changes_nothing,
             a_reused_name_is_not_the_old_conversation, checkpoints_are_kept_and_cut,
             any_stretch_of_any_fork_is_read, archives_go_with_their_conversation,
             forgetting_spares_a_shared_start, the_first_fold_of_a_handle_wins,
             folds_are_found_by_tip_then_generation, forgetting_a_fold_spares_its_siblings,
             pruning_spares_what_recent_entries_need, facts_expire, one_of_many_racers_wins,
-            waiting_summaries_go_with_their_folds, names_are_text);
+            waiting_summaries_go_with_their_folds, names_are_text,
+            a_lookup_brings_its_facts_and_no_held_fold, any_text_comes_back,
+            pruning_folds_spares_conversations_and_facts, racing_forks_are_all_kept,
+            a_sweep_never_breaks_a_write);
     };
-    ($store:ident, $open:expr; $($test:ident),*) => {
+    ($attribute:meta; $store:ident, $open:expr; $($test:ident),*) => {
         mod $store {
             $(#[tokio::test]
+            #[$attribute]
             async fn $test() {
                 let (store, _guard) = $open;
                 super::$test(std::sync::Arc::new(store)).await;
@@ -34,6 +41,14 @@ conformance!(sqlite, {
     let folder = tempfile::tempdir().unwrap();
     (ctxfold::SqliteStore::open(folder.path().join("store.db")).unwrap(), folder)
 });
+#[cfg(feature = "postgres")]
+conformance!(
+    #[ignore = "needs a server, which e2e/run starts"]
+    postgres,
+    {
+        (ctxfold::PostgresStore::connect(&crate::postgres::new_database().await).await.unwrap(), ())
+    }
+);
 
 type Shared = Arc<dyn Store>;
 
@@ -85,6 +100,10 @@ async fn has(store: &Shared, words: &str) -> bool {
     let found = store.messages(tip(words), 1, usize::MAX).await.unwrap();
     assert!(found.is_empty() || found == jsons(words), "{found:?} for {words}");
     !found.is_empty()
+}
+
+async fn found(store: &Shared, lookup: &str, tips: &[MessageId]) -> Option<String> {
+    store.find_fold(&FoldQuery::new(lookup, tips)).await.unwrap().handle
 }
 
 async fn names(store: &Shared) -> Vec<String> {
@@ -249,10 +268,10 @@ async fn folds_are_found_by_tip_then_generation(store: Shared) {
         store.add_fold(fold, chain("x y").split_off(1)).await.unwrap();
     }
     let tips = ["x y z", "x y", "x"].map(|words| tip(words).id);
-    assert_eq!(store.find_fold("lookup", &tips).await, Ok(Some("late2".into())));
-    assert_eq!(store.find_fold("lookup", &[tips[2], tips[1]]).await, Ok(Some("early".into())));
-    assert_eq!(store.find_fold("lookup", &tips[..1]).await, Ok(None));
-    assert_eq!(store.find_fold("another", &tips).await, Ok(None));
+    assert_eq!(found(&store, "lookup", &tips).await, Some("late2".into()));
+    assert_eq!(found(&store, "lookup", &[tips[2], tips[1]]).await, Some("early".into()));
+    assert_eq!(found(&store, "lookup", &tips[..1]).await, None);
+    assert_eq!(found(&store, "another", &tips).await, None);
 }
 
 async fn forgetting_a_fold_spares_its_siblings(store: Shared) {
@@ -265,7 +284,7 @@ async fn forgetting_a_fold_spares_its_siblings(store: Shared) {
 
     assert_eq!(store.forget("leftmost").await, Ok(true));
     assert_eq!(names(&store).await, ["named", "right"]);
-    assert_eq!(store.find_fold("lookup", &[tip("x y l").id]).await, Ok(None));
+    assert_eq!(found(&store, "lookup", &[tip("x y l").id]).await, None);
     assert!(has(&store, "x y r").await && !has(&store, "x y l").await);
     assert_eq!(store.forget("root").await, Ok(true));
     assert_eq!(names(&store).await, ["named"]);
@@ -339,12 +358,72 @@ async fn one_of_many_racers_wins(store: Shared) {
 }
 
 async fn names_are_text(store: Shared) {
-    let all = ["%", "_", "a", "A", "'; DELETE FROM marks; --", "$1", "1", "1.0", "会话"];
+    let all = ["%", "_", "a", "A", "'; DELETE FROM marks; --", "$1", "1", "1.0", "会话", "a\0b"];
     for name in all {
         store.update(update(name, 0, "x")).await.unwrap();
     }
     for (done, name) in all.into_iter().enumerate() {
         assert_eq!(names(&store).await.len(), all.len() - done);
         assert_eq!(store.forget(name).await, Ok(true));
+    }
+}
+
+async fn a_lookup_brings_its_facts_and_no_held_fold(store: Shared) {
+    add(&store, "f", None, "x").await;
+    for (key, lifetime) in [("a", Duration::MAX), ("b", Duration::MAX), ("old", Duration::ZERO)] {
+        store.set_fact(key, key, lifetime).await.unwrap();
+    }
+    let mut query = FoldQuery::new("lookup", [tip("x").id]);
+    query.facts = ["b", "none", "old", "a"].map(Into::into).into();
+    for (held, is_sent) in [(None, true), (Some("g"), true), (Some("f"), false)] {
+        query.held = held.map(Into::into);
+        let found = store.find_fold(&query).await.unwrap();
+        assert_eq!(found.handle.as_deref(), Some("f"));
+        assert_eq!(found.fold, is_sent.then(|| proxied("f", None, "x")));
+        assert_eq!(found.facts, [Some("b".into()), None, None, Some("a".into())]);
+    }
+}
+
+async fn any_text_comes_back(store: Shared) {
+    let odd = "\0\\x00'\"\u{feff}\u{10ffff}\r\n";
+    let words = format!("{odd} {} {odd}", "long".repeat(1_200_000));
+    let mut update = update("a", 0, &words);
+    update.settings = Some(odd.into());
+    store.update(update).await.unwrap();
+    store.set_fact(odd, odd, Duration::MAX).await.unwrap();
+
+    let found = store.conversation("a").await.unwrap().unwrap();
+    assert!(found.settings == odd && found.head == mark(&words) && has(&store, &words).await);
+    assert_eq!(store.fact(odd).await, Ok(Some(odd.into())));
+    assert_eq!(store.fold(odd).await, Ok(None));
+}
+
+async fn pruning_folds_spares_conversations_and_facts(store: Shared) {
+    store.update(update("named", 0, "x")).await.unwrap();
+    add(&store, "stale", None, "x y").await;
+    store.set_fact("summary lookup 1", "text", Duration::MAX).await.unwrap();
+    let cutoff = moment().await;
+    add(&store, "fresh", None, "z").await;
+
+    assert_eq!(store.prune_folds(cutoff).await, Ok(1));
+    assert_eq!(names(&store).await, ["fresh", "named"]);
+    assert!(has(&store, "x").await && !has(&store, "x y").await);
+    assert!(store.fact("summary lookup 1").await.unwrap().is_some());
+}
+
+async fn racing_forks_are_all_kept(store: Shared) {
+    let all: Vec<_> = (0..32).map(|n| format!("x y {} {} {n} end", n % 2, n % 8)).collect();
+    futures_util::future::join_all(all.iter().map(|words| add(&store, words, None, words))).await;
+    for words in &all {
+        assert!(has(&store, words).await, "{words}");
+    }
+}
+
+async fn a_sweep_never_breaks_a_write(store: Shared) {
+    for round in 0..20 {
+        let (old, new) = (format!("{round} x y"), format!("{round} x y z"));
+        add(&store, "old", None, &old).await;
+        let (forgot, ()) = tokio::join!(store.forget("old"), add(&store, &new, None, &new));
+        assert!(forgot == Ok(true) && has(&store, &new).await);
     }
 }

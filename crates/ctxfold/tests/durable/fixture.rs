@@ -6,6 +6,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
+use ctxfold::store::FoldQuery;
 use ctxfold::{Context, Format, Recall, SqliteStore, Store};
 use tempfile::TempDir;
 
@@ -49,7 +50,8 @@ async fn the_first_format_reads_as_it_was_written() {
 
     let fold = store.fold("proxyfold0000001").await.unwrap().unwrap();
     assert_eq!((&*fold.scope, fold.generation, fold.tip.len), ("a scope", 1, 6));
-    assert_eq!(store.find_fold("a lookup", &[fold.tip.id]).await, Ok(Some(fold.handle.clone())));
+    let found = store.find_fold(&FoldQuery::new("a lookup", [fold.tip.id])).await.unwrap();
+    assert_eq!(found.fold.as_ref(), Some(&fold));
     assert!(
         ctxfold::Fold::from_stored(fold.format, &fold.data).unwrap().text().contains("Question 0")
     );

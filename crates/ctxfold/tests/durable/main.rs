@@ -10,6 +10,8 @@ mod crash;
 mod endurance;
 mod fixture;
 mod kimi;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod recall;
 mod recovery;
 mod scene;

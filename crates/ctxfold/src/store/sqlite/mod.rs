@@ -9,14 +9,15 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params};
 
+use super::upkeep::{Argument, Removal, millis, now};
 use super::{
-    Conversation, Listing, Mark, MessageId, Store, StoreError, StoredFold, StoredMessage, Tip,
-    Update, upkeep,
+    Conversation, FoldQuery, Found, Listing, Mark, MessageId, Store, StoreError, StoredFold,
+    StoredMessage, Tip, Update, upkeep,
 };
 
 /// A [`Store`] in a SQLite file that only its owner can read. Its clones share one connection.
@@ -128,25 +129,28 @@ impl SqliteStore {
         .await
     }
 
-    /// Runs a removal of conversations and one of folds, and says how many entries went.
-    async fn remove(
-        &self,
-        [of_conversations, of_folds]: [&'static str; 2],
-        parameter: rusqlite::types::Value,
-    ) -> Result<usize, StoreError> {
+    /// Says how many entries went.
+    async fn remove(&self, removal: Removal) -> Result<usize, StoreError> {
         let removed = self.write(move |db| {
-            let before = list(db)?.len();
-            db.execute(of_conversations, [&parameter])?;
+            let argument: &dyn rusqlite::ToSql = match &removal.argument {
+                Argument::Name(name) => name,
+                Argument::Cutoff(cutoff) => cutoff,
+            };
+            let count = || db.query_row(&upkeep::count(), [], |row| row.get::<_, u32>(0));
+            let before = count()?;
+            if let Some(statement) = removal.of_conversations {
+                db.execute(statement, [argument])?;
+            }
             let lookups: HashSet<String> = db
-                .prepare(of_folds)?
-                .query_map([&parameter], |row| row.get(0))?
+                .prepare(removal.of_folds)?
+                .query_map([argument], |row| row.get(0))?
                 .collect::<Result<_, _>>()?;
-            for lookup in lookups {
-                db.execute(upkeep::FORGET_FACTS_WITH_PREFIX, [super::summaries_prefix(&lookup)])?;
+            for lookup in lookups.iter().filter(|_| removal.takes_summaries) {
+                db.execute(upkeep::FORGET_FACTS_WITH_PREFIX, [super::summaries_prefix(lookup)])?;
             }
             db.execute(upkeep::FORGET_EXPIRED_FACTS, [now()])?;
             db.execute_batch(upkeep::SWEEP)?;
-            Ok(before - list(db)?.len())
+            Ok((before - count()?) as usize)
         });
         let removed = removed.await?;
         // Forgotten text must also leave the file's free pages and its log.
@@ -215,23 +219,20 @@ impl Store for SqliteStore {
         .await
     }
 
-    async fn find_fold(
-        &self,
-        lookup: &str,
-        tips: &[MessageId],
-    ) -> Result<Option<String>, StoreError> {
-        let (lookup, tips) = (lookup.to_owned(), tips.to_vec());
-        self.read(move |db| chains::find_fold(db, &lookup, &tips)).await
+    async fn find_fold(&self, query: &FoldQuery) -> Result<Found, StoreError> {
+        let query = query.clone();
+        self.read(move |db| {
+            let handle = chains::find_fold(db, &query.lookup, &query.tips)?;
+            let fold = query.lacks(handle.as_deref()).map(|handle| chains::fold(db, handle));
+            let facts = query.facts.iter().map(|key| fact(db, key)).collect::<Result<_, _>>()?;
+            Ok(Found { fold: fold.transpose()?.flatten(), handle, facts })
+        })
+        .await
     }
 
     async fn fact(&self, key: &str) -> Result<Option<String>, StoreError> {
         let key = key.to_owned();
-        self.read(move |db| {
-            let mut query =
-                db.prepare_cached("SELECT value FROM facts WHERE key = ?1 AND expires > ?2")?;
-            Ok(query.query_row(params![key, now()], |row| row.get(0)).optional()?)
-        })
-        .await
+        self.read(move |db| fact(db, &key)).await
     }
 
     async fn set_fact(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError> {
@@ -249,41 +250,33 @@ impl Store for SqliteStore {
     }
 
     async fn forget(&self, name: &str) -> Result<bool, StoreError> {
-        Ok(self
-            .remove([upkeep::FORGET_CONVERSATION, upkeep::FORGET_FOLDS], name.to_owned().into())
-            .await?
-            > 0)
+        Ok(self.remove(Removal::forget(name)).await? > 0)
     }
 
     async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
-        self.remove([upkeep::PRUNE_CONVERSATIONS, upkeep::PRUNE_FOLDS], millis(cutoff).into()).await
+        self.remove(Removal::prune(cutoff)).await
     }
+
+    async fn prune_folds(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
+        self.remove(Removal::prune_folds(cutoff)).await
+    }
+}
+
+fn fact(db: &Connection, key: &str) -> Result<Option<String>, Fault> {
+    let mut query = db.prepare_cached("SELECT value FROM facts WHERE key = ?1 AND expires > ?2")?;
+    Ok(query.query_row(params![key, now()], |row| row.get(0)).optional()?)
 }
 
 fn list(db: &Connection) -> Result<Vec<Listing>, Fault> {
     let read = |row: &Row| {
         let (name, len, fold, updated): (String, i64, _, i64) = row.try_into()?;
-        Ok(Listing::new(
-            name,
-            len as usize,
-            fold,
-            UNIX_EPOCH + Duration::from_millis(updated.max(0) as u64),
-        ))
+        Ok(Listing::new(name, len as usize, fold, upkeep::time(updated)))
     };
     Ok(db.prepare(upkeep::LIST)?.query_map([], read)?.collect::<Result<_, _>>()?)
 }
 
 fn tip_at(row: &Row) -> rusqlite::Result<Tip> {
     Ok(Tip { id: MessageId::from_bytes(row.get("tip")?), len: row.get::<_, u32>("len")? as usize })
-}
-
-fn millis(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH)
-        .map_or(0, |since| since.as_millis().try_into().unwrap_or(i64::MAX))
-}
-
-fn now() -> i64 {
-    millis(SystemTime::now())
 }
 
 impl Fault {

@@ -1,0 +1,94 @@
+//! The proxy's work in the background: opening a store that was not there, and pruning it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use ctxfold::Store;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::guarded::READ_DEADLINE;
+use crate::{OpenStore, Proxy};
+
+/// Serving starts after this long, with a store or without.
+pub(crate) const FIRST_OPEN_DEADLINE: Duration = Duration::from_secs(5);
+/// Long enough for a migration.
+const OPEN_DEADLINE: Duration = Duration::from_secs(600);
+const OPEN_INTERVAL: Duration = Duration::from_secs(1);
+const LEAST_PRUNE_INTERVAL: Duration = Duration::from_secs(1);
+const MOST_PRUNE_INTERVAL: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Opened {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) secret: [u8; 32],
+}
+
+pub(crate) async fn open(opener: &OpenStore, deadline: Duration) -> Result<Opened, String> {
+    let opening = async {
+        let store = opener().await?;
+        store.secret().await.map(|secret| Opened { store, secret })
+    };
+    match timeout(deadline, opening).await {
+        Ok(outcome) => outcome.map_err(|why| why.to_string()),
+        Err(_) => Err(format!("it did not answer within {} s", deadline.as_secs())),
+    }
+}
+
+pub(crate) fn report_unopened(why: &str) {
+    tracing::error!(
+        "THE STORE CANNOT BE OPENED, so folds are kept in memory and cannot be recalled until it is: {why}"
+    );
+}
+
+/// Scopes and handles come from the store's secret, so a store that opens late gets a proxy of its
+/// own. Requests under way end on the old one, which writes nothing.
+pub(crate) async fn keep(current: watch::Sender<Arc<Proxy>>) -> Infallible {
+    let mut proxy = Arc::clone(&current.borrow());
+    if let Some(why) = proxy.unopened.clone() {
+        let opened = open_at_last(&proxy.settings.store, why).await;
+        proxy = Arc::new(proxy.with_store(opened));
+        current.send_replace(Arc::clone(&proxy));
+        tracing::info!("the store is open");
+    }
+    let Some(retention) = proxy.config.proxy.retention else { return std::future::pending().await };
+    let interval = (retention / 10).clamp(LEAST_PRUNE_INTERVAL, MOST_PRUNE_INTERVAL);
+    loop {
+        if proxy.store.call(READ_DEADLINE, |store| store.claim("pruning", "", interval)).await
+            == Ok(true)
+        {
+            prune(&proxy, retention).await;
+        }
+        sleep(interval).await;
+    }
+}
+
+async fn open_at_last(opener: &OpenStore, mut reported: String) -> Opened {
+    loop {
+        sleep(OPEN_INTERVAL).await;
+        match open(opener, OPEN_DEADLINE).await {
+            Ok(opened) => return opened,
+            Err(why) if why == reported => {}
+            Err(why) => {
+                report_unopened(&why);
+                reported = why;
+            }
+        }
+    }
+}
+
+async fn prune(proxy: &Proxy, retention: Duration) {
+    let (cutoff, started) = (SystemTime::now().checked_sub(retention), Instant::now());
+    let Some((store, cutoff)) = proxy.store.unguarded().zip(cutoff) else { return };
+    match timeout(MOST_PRUNE_INTERVAL, store.prune_folds(cutoff)).await {
+        Ok(Ok(conversations)) => {
+            proxy.metrics.prune(true);
+            tracing::info!(conversations, ms = started.elapsed().as_millis() as u64, "pruned");
+        }
+        failed => {
+            proxy.metrics.prune(false);
+            let why = failed.ok().and_then(Result::err).map(|why| why.to_string());
+            tracing::error!("cannot prune: {}", why.as_deref().unwrap_or("it took too long"));
+        }
+    }
+}

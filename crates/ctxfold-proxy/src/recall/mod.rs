@@ -1,0 +1,105 @@
+//! Recall over HTTP, for callers who cannot reach the store. Each gets only its own scope's folds.
+
+mod client;
+
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream, to_bytes};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use ctxfold::{Error, Recall, RecallRequest};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+pub use client::RemoteRecall;
+
+use crate::Proxy;
+use crate::refusal::Refusal;
+
+pub(crate) const PATH: &str = "/ctxfold/";
+/// A search reads a whole conversation, and steps must not wait for the store or the processor.
+pub(crate) const MAX_AT_ONCE: usize = 2;
+const MAX_BODY_BYTES: usize = 64 << 10;
+const DEADLINE: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize)]
+struct Asked {
+    handle: String,
+    max_tokens: Option<usize>,
+    #[serde(flatten)]
+    request: RecallRequest,
+}
+
+/// Answers a request for `route`, which is what follows [`PATH`].
+pub(crate) async fn serve(
+    proxy: &Proxy,
+    route: &str,
+    parts: &Parts,
+    body: &mut BodyDataStream,
+) -> Result<Response, Refusal> {
+    if parts.method != Method::POST || !["recall", "search", "message"].contains(&route) {
+        let routes = "the routes are POST /ctxfold/recall, /ctxfold/search and /ctxfold/message";
+        return Err(Refusal::Recall(StatusCode::NOT_FOUND, routes.into()));
+    }
+    if !proxy.config.proxy.keep_messages {
+        let off = "recall is off: this proxy keeps no messages";
+        return Err(Refusal::Recall(StatusCode::FORBIDDEN, off.into()));
+    }
+    let body = Body::new(std::mem::replace(body, Body::empty().into_data_stream()));
+    let body = timeout(DEADLINE, to_bytes(body, MAX_BODY_BYTES)).await;
+    let body = body.map_err(|_| Refusal::SlowBody)?;
+    let body = body.map_err(|_| Refusal::BadRequest("the body is cut short, or over 64 KiB"))?;
+    let asked = serde_json::from_slice(&body).map_err(|why| {
+        Refusal::Recall(StatusCode::BAD_REQUEST, format!("the arguments are wrong: {why}"))
+    })?;
+    let answering = async {
+        let _turn = proxy.recalls.acquire().await;
+        answer(proxy, route, parts, asked).await
+    };
+    let answer = timeout(DEADLINE, answering).await.map_err(|_| Refusal::Busy)?;
+    let answer = answer.map_err(|error| match error {
+        Error::NotFound(why) => Refusal::Recall(StatusCode::NOT_FOUND, why),
+        // Callers are not told where the store is.
+        error => {
+            tracing::error!("recall failed: {error}");
+            Refusal::Recall(StatusCode::SERVICE_UNAVAILABLE, "the store is failing".into())
+        }
+    })?;
+    proxy.metrics.request(crate::metrics::Handling::Recalled);
+    let headers = [(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")];
+    Ok((headers, answer.to_string()).into_response())
+}
+
+async fn answer(proxy: &Proxy, route: &str, parts: &Parts, asked: Asked) -> Result<Value, Error> {
+    let Asked { handle, max_tokens, request } = asked;
+    let recall = open(proxy, parts, handle.trim()).await?;
+    let recall = max_tokens.into_iter().fold(recall, Recall::max_tokens);
+    Ok(match route {
+        "search" => json!({"matches": recall.search(&request.query.unwrap_or_default()).await?}),
+        "message" => {
+            let message = recall.message(request.message.unwrap_or(0)).await?;
+            json!({"format": message.format().to_string(), "json": message.json()})
+        }
+        _ => json!({"text": recall.answer(&request).await?}),
+    })
+}
+
+/// Another caller's handle gets the very answer that an unknown one does.
+async fn open(proxy: &Proxy, parts: &Parts, handle: &str) -> Result<Recall, Error> {
+    let unopened = || ctxfold::StoreError::Other("the store is not open".into());
+    let store = proxy.store.unguarded().ok_or_else(unopened)?;
+    let mut caller = proxy.callers.identify(parts);
+    // With one scope for all, it is the upstream's word that keeps strangers out.
+    let is_admitted = !proxy.config.proxy.shared || {
+        caller.hear(store.fact(&caller.verdict_key()).await?);
+        proxy.callers.is_accepted(&caller) == Some(true)
+    };
+    match store.fold(handle).await? {
+        Some(fold) if is_admitted && fold.scope == caller.scope => {
+            Recall::of_handle(store, handle).await
+        }
+        _ => Err(Error::NotFound("there is no fold with that handle for this key".into())),
+    }
+}

@@ -1,0 +1,66 @@
+//! The schema `ctxfold`. It is not written until it is known to be one that this release reads.
+
+use super::Fault;
+use super::connection::{Db, digest_at, number_at};
+
+/// The script at index n takes a store from version n to n + 1. A released one never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+
+/// Writers share one advisory lock, "ctxfold" in ASCII. Whoever migrates or sweeps has it alone.
+pub(super) const SHARED: &str = "SELECT pg_advisory_xact_lock_shared(27994083157830756)";
+pub(super) const ALONE: &str = "SELECT pg_advisory_xact_lock(27994083157830756)";
+
+pub(super) struct Header {
+    version: usize,
+    pub(super) secret: [u8; 32],
+}
+
+/// The header of a store that is known to exist, unless a later release has migrated it.
+pub(super) async fn header(db: &Db) -> Result<Header, Fault> {
+    let row = db.row("SELECT * FROM ctxfold.store", &[]).await?;
+    let row = row.ok_or(Fault::Damaged("the table `store` is empty"))?;
+    let (found, known) = (number_at(&row, "version")?, MIGRATIONS.len() as u32);
+    if found > known {
+        return Err(Fault::Newer { found, known });
+    }
+    Ok(Header { version: found as usize, secret: digest_at(&row, "secret")? })
+}
+
+/// `None` if there is no store yet.
+pub(super) async fn find(db: &Db) -> Result<Option<Header>, Fault> {
+    let tables = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'ctxfold'";
+    let tables = db.rows(tables, &[]).await?;
+    if tables.is_empty() {
+        return Ok(None);
+    }
+    if !tables.iter().any(|table| table.try_get::<_, &str>(0).is_ok_and(|name| name == "store")) {
+        return Err(Fault::Damaged("the schema `ctxfold` has another program's tables"));
+    }
+    header(db).await.map(Some)
+}
+
+/// Creates or migrates the store if need be, and gives its secret.
+pub(super) async fn bring_up_to_date(db: &Db, found: Option<Header>) -> Result<[u8; 32], Fault> {
+    if let Some(header) = found.filter(|header| header.version == MIGRATIONS.len()) {
+        return Ok(header.secret);
+    }
+    db.begin(ALONE).await?;
+    db.end(migrate(db).await).await
+}
+
+async fn migrate(db: &Db) -> Result<[u8; 32], Fault> {
+    let new = || Header { version: 0, secret: crate::store::new_secret() };
+    let Header { version, secret } = find(db).await?.unwrap_or_else(new);
+    // IF NOT EXISTS would need the right to create one, even where an administrator has.
+    if db.row("SELECT 1 FROM pg_namespace WHERE nspname = 'ctxfold'", &[]).await?.is_none() {
+        db.script("CREATE SCHEMA ctxfold").await?;
+    }
+    for script in &MIGRATIONS[version..] {
+        db.script(script).await?;
+    }
+    if version == 0 {
+        db.rows("INSERT INTO store VALUES (0, $1)", &[&&secret[..]]).await?;
+    }
+    db.rows("UPDATE store SET version = $1", &[&(MIGRATIONS.len() as i64)]).await?;
+    Ok(secret)
+}

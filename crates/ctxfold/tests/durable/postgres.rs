@@ -1,0 +1,106 @@
+//! What only the PostgreSQL store has: its schema and its pool. `CTXFOLD_TEST_POSTGRES` is the URL,
+//! with no path, of a server where the tests may make databases.
+
+use std::time::Duration;
+
+use ctxfold::store::{MessageId, StoredFold, StoredMessage, Tip};
+use ctxfold::{Format, Message, PostgresStore, Store, StoreError};
+use futures_util::future::join_all;
+use tokio_postgres::{Client, NoTls};
+
+async fn client(url: &str) -> Client {
+    let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client
+}
+
+async fn tables(client: &Client) -> Vec<String> {
+    let query = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'ctxfold'";
+    client.query_scalar(query, &[]).await.unwrap()
+}
+
+/// The URL of an empty database, whose defaults are not the usual ones.
+pub(crate) async fn new_database() -> String {
+    let server = std::env::var("CTXFOLD_TEST_POSTGRES").expect("a server's URL");
+    let name = format!("test_{}", getrandom::u64().unwrap());
+    let admin = client(&format!("{server}/postgres")).await;
+    for statement in [
+        format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'"),
+        format!("ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'"),
+    ] {
+        admin.batch_execute(&statement).await.unwrap();
+    }
+    format!("{server}/{name}")
+}
+
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn those_that_start_together_make_one_store_and_a_reader_makes_none() {
+    let url = new_database().await;
+    assert!(PostgresStore::connect_existing(&url).await.unwrap().is_none());
+    assert_eq!(tables(&client(&url).await).await, [""; 0]);
+    let stores = join_all((0..8).map(|_| PostgresStore::connect(&url))).await;
+    let reader = PostgresStore::connect_existing(&url).await.unwrap().unwrap();
+    for store in stores {
+        assert_eq!(store.unwrap().secret().await, reader.secret().await);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn a_newer_schema_is_refused_untouched_even_by_a_store_that_is_open() {
+    let url = new_database().await;
+    let (store, admin) = (PostgresStore::connect(&url).await.unwrap(), client(&url).await);
+    admin.batch_execute("UPDATE ctxfold.store SET version = 2").await.unwrap();
+    let errors = [PostgresStore::connect(&url).await.err(), store.forget("a").await.err()];
+    for error in errors {
+        assert!(matches!(error, Some(StoreError::Newer { found: 2, known: 1, .. })), "{error:?}");
+    }
+    let versions = admin.query_scalar::<i64, _>("SELECT version FROM ctxfold.store", &[]).await;
+    assert_eq!(versions.unwrap(), [2]);
+}
+
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn other_programs_tables_are_left_alone() {
+    let url = new_database().await;
+    let admin = client(&url).await;
+    let theirs = "CREATE TABLE settings AS SELECT 'theirs' AS name;
+                  CREATE SCHEMA ctxfold; CREATE TABLE ctxfold.notes ()";
+    admin.batch_execute(theirs).await.unwrap();
+    assert!(matches!(PostgresStore::connect(&url).await, Err(StoreError::Damaged(_))));
+    assert_eq!(tables(&admin).await, ["notes"]);
+
+    admin.batch_execute("DROP TABLE ctxfold.notes").await.unwrap();
+    PostgresStore::connect(&url).await.unwrap().forget("a").await.unwrap();
+    assert_eq!(admin.query("SELECT * FROM settings", &[]).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn blocked_or_abandoned_writes_hold_up_no_read_and_leave_nothing() {
+    let url = new_database().await;
+    let store = PostgresStore::connect(&format!("{url}?pool_size=2")).await.unwrap();
+    let write = async |name: &str| {
+        let root = Tip { id: MessageId::root("", Format::Chat), len: 0 };
+        let message = Message::user(Format::Chat, name);
+        let link = StoredMessage::new(root, root.id.then(&message), message);
+        let fold = StoredFold::new(name, link.tip, Format::Chat, "");
+        store.add_fold(fold, vec![link]).await.unwrap();
+    };
+    let admin = client(&url).await;
+    admin.batch_execute("BEGIN; LOCK ctxfold.messages").await.unwrap();
+    let read = async {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        store.fact("k").await
+    };
+    tokio::select! {
+        _ = join_all(["a", "b", "c"].map(write)) => panic!("the table is locked"),
+        fact = read => assert_eq!(fact, Ok(None)),
+    }
+    assert_eq!(join_all([store.fact("k"), store.fact("k")]).await, [Ok(None), Ok(None)]);
+
+    admin.batch_execute("COMMIT").await.unwrap();
+    write("d").await;
+    assert_eq!(admin.query("SELECT * FROM ctxfold.folds", &[]).await.unwrap().len(), 1);
+}
