@@ -61,15 +61,32 @@ impl<'a> Node<'a> {
 
     /// An array's items; none for any other value.
     pub(crate) fn items(self) -> Vec<Node<'a>> {
-        if !self.is_array() {
-            return Vec::new();
-        }
-        let items: Vec<&RawValue> = serde_json::from_str(self.0).unwrap_or_default();
-        items.into_iter().map(Self::from).collect()
+        if self.is_array() { self.members() } else { Vec::new() }
     }
 
     pub(crate) fn object(self) -> Option<Object<'a>> {
-        self.is_object().then(|| Object::parse(self.0).ok()).flatten()
+        let members = self.is_object().then(|| self.members())?;
+        Some(Object(members.chunks_exact(2).map(|pair| (pair[0].text(), pair[1])).collect()))
+    }
+
+    /// A list's items, or an object's keys and values in turn. It checks nothing, and so skips over
+    /// strings several times as fast as the parser.
+    fn members(self) -> Vec<Node<'a>> {
+        let (mut members, mut depth, mut start) = (Vec::new(), 0_isize, 1);
+        for piece in Pieces(self.0) {
+            let Piece::Syntax(syntax) = piece else { continue };
+            for (byte, at) in syntax.bytes().zip(Node(syntax).span_in(self.0)) {
+                let is_end = matches!(byte, b']' | b'}');
+                if depth == 1 && (is_end || byte == b',' || byte == b':' && self.is_object()) {
+                    let member = Node(self.0[start..at].trim_ascii());
+                    let is_empty_list = is_end && members.is_empty() && member.0.is_empty();
+                    members.extend((!is_empty_list).then_some(member));
+                    start = at + 1;
+                }
+                depth += isize::from(matches!(byte, b'[' | b'{')) - isize::from(is_end);
+            }
+        }
+        members
     }
 
     /// The value on one line, with one spelling for each string.
@@ -118,20 +135,24 @@ pub(crate) struct Object<'a>(Vec<(Cow<'a, str>, Node<'a>)>);
 impl<'a> Object<'a> {
     pub(crate) fn parse(text: &'a str) -> serde_json::Result<Self> {
         let mut reader = serde_json::Deserializer::from_str(text);
-        let (object, _) = reader.deserialize_map(Fields { text, list: None })?;
+        let object = reader.deserialize_map(Fields)?;
         reader.end()?;
         Ok(object)
     }
 
-    /// The object, and the items of its list under `key`, read in the same pass.
-    pub(crate) fn parse_with_items(
-        text: &'a str,
-        key: &str,
-    ) -> serde_json::Result<(Self, Vec<Node<'a>>)> {
-        let mut reader = serde_json::Deserializer::from_str(text);
-        let parsed = reader.deserialize_map(Fields { text, list: Some(key) })?;
-        reader.end()?;
-        Ok(parsed)
+    /// The object and the items of its list under `key`. All is checked but those items, which the
+    /// caller must check unless it knows them.
+    pub(crate) fn around_items(text: &'a str, key: &str) -> Option<(Self, Vec<Node<'a>>)> {
+        let object = Node(text.trim_ascii()).object()?;
+        let Some(list) = object.get(key).filter(|list| list.is_array()) else {
+            return Some((Self::parse(text).ok()?, Vec::new()));
+        };
+        let items = list.items();
+        let inside = items.first().zip(items.last());
+        let inside = inside.map(|(first, last)| first.span_in(text).start..last.span_in(text).end);
+        let emptied = inside.map(|inside| (inside, String::new()));
+        Node::parse(&splice(text, emptied.into_iter().collect())).ok()?;
+        Some((object, items))
     }
 
     /// A field that is there and not null. Of repeated keys the last counts, as in most parsers.
@@ -242,35 +263,21 @@ impl<'a> Iterator for Pieces<'a> {
     }
 }
 
-struct Fields<'a, 'k> {
-    text: &'a str,
-    /// The key of a list whose items are wanted too.
-    list: Option<&'k str>,
-}
+struct Fields;
 
-impl<'de> Visitor<'de> for Fields<'de, '_> {
-    type Value = (Object<'de>, Vec<Node<'de>>);
+impl<'de> Visitor<'de> for Fields {
+    type Value = Object<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a JSON object")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let (mut fields, mut items) = (Vec::new(), Vec::new());
-        while let Some(key) = map.next_key::<&RawValue>()?.map(Node::from) {
-            let name = key.text();
-            let is_gap = |c: char| c.is_ascii_whitespace() || c == ':';
-            let rest = self.text[key.span_in(self.text).end..].trim_start_matches(is_gap);
-            let value = if self.list == Some(&name) && rest.starts_with('[') {
-                items = map.next_value::<Vec<&RawValue>>()?.into_iter().map(Node::from).collect();
-                let last = items.last().map_or(0, |last: &Node| last.span_in(rest).end);
-                Node(&rest[..=last + rest[last..].find(']').unwrap_or(0)])
-            } else {
-                Node::from(map.next_value::<&RawValue>()?)
-            };
-            fields.push((name, value));
+        let mut fields = Vec::new();
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            fields.push((Node::from(key).text(), value.into()));
         }
-        Ok((Object(fields), items))
+        Ok(Object(fields))
     }
 }
 
@@ -320,6 +327,32 @@ mod tests {
         let node = Node::parse(r#"{"a": "x", "b": [{"c" : "y"}, "z\""]}"#).unwrap();
         let strings: Vec<_> = node.strings().into_iter().map(Node::text).collect();
         assert_eq!(strings, ["x", "y", "z\""]);
+    }
+
+    #[test]
+    fn members_are_split_only_at_the_top() {
+        let node = Node::parse(r#"{ "a,\"" : [ ], "b":[1 , {"c":":]\\"},[2,3]] }"#).unwrap();
+        let object = node.object().unwrap();
+        assert!(object.items("a,\"").is_empty() && object.get("a,\"").is_some());
+        let items: Vec<_> = object.items("b").into_iter().map(Node::raw).collect();
+        assert_eq!(items, ["1", r#"{"c":":]\\"}"#, "[2,3]"]);
+    }
+
+    #[test]
+    fn broken_json_around_or_between_items_is_found() {
+        let is_valid = |text: &str| {
+            let read = Object::around_items(text, "m");
+            read.is_some_and(|(_, items)| items.iter().all(|item| Node::parse(item.0).is_ok()))
+        };
+        let whole = r#" {"a":"é","m":[{"b":[1]} , {}],"c":{"d":2}} "#;
+        let signs = ["", ",", ":", "\"", "[", "]", "{", "}", "\\", "0"];
+        for (at, old) in whole.char_indices() {
+            for new in signs.into_iter().flat_map(|sign| [sign.to_owned(), format!("{sign}{old}")])
+            {
+                let text = splice(whole, vec![(at..at + old.len_utf8(), new)]);
+                assert_eq!(is_valid(&text), Object::parse(&text).is_ok(), "{text}");
+            }
+        }
     }
 
     #[test]

@@ -168,7 +168,7 @@ impl Message {
     }
 
     pub(crate) fn fields(&self) -> Object<'_> {
-        Object::parse(self.json()).unwrap_or_default()
+        Node::trusted(self.json()).object().unwrap_or_default()
     }
 
     pub(crate) fn parts(&self) -> Vec<Part<'_>> {

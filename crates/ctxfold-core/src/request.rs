@@ -63,8 +63,7 @@ impl Request {
     /// Reads a body in this format.
     pub fn parse(format: Format, source: Arc<String>, memo: &dyn Memo) -> Result<Self, Passed> {
         let key = format.wire().messages_key();
-        let (body, entries) =
-            Object::parse_with_items(&source, key).map_err(|_| Passed::Unreadable)?;
+        let (body, entries) = Object::around_items(&source, key).ok_or(Passed::Unreadable)?;
         let list =
             body.get(key).filter(|list| list.is_array() || list.is_string() && key == "input");
         if is_vendors(&body) {

@@ -1,6 +1,6 @@
 //! What a tool call does, told from the shape of its arguments, so that any agent's tools work.
 
-use super::{command, patch};
+use super::{command, patch, script};
 use crate::json::{Node, Object};
 use crate::text::one_line;
 
@@ -87,7 +87,15 @@ impl Action {
             action.typed += &options(&fields, |value| value != text && !value.contains(' '));
             return action;
         }
-        let strings = strings();
+        let mut strings = strings();
+        if path.is_none()
+            && let [code] = &strings[..]
+        {
+            if let Some(commands) = script::commands(code) {
+                return Self::of_command(&commands, None);
+            }
+            strings.extend(script::patches(code).into_iter().map(Into::into));
+        }
         let mut action = Self { is_atomic: true, looks_only: is_query(name), ..Self::default() };
         action.changes = strings
             .iter()

@@ -14,6 +14,7 @@ mod output;
 mod patch;
 mod rank;
 mod record;
+mod script;
 mod seen;
 mod selection;
 mod shell;

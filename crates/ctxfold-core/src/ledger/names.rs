@@ -4,6 +4,16 @@ use std::ops::{Range, RangeInclusive};
 
 const LENGTH: RangeInclusive<usize> = 6..=160;
 
+/// The bytes that a name can hold. Every byte of a history is tested, so it is a table.
+const IS_INNER: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 128 {
+        table[byte as usize] = is_word(byte) || matches!(byte, b'.' | b'/' | b'-');
+        byte += 1;
+    }
+    table
+};
+
 /// Where the names in `text` are.
 pub(super) fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
     let bytes = text.as_bytes();
@@ -13,10 +23,13 @@ pub(super) fn spans(text: &str) -> impl Iterator<Item = Range<usize>> {
             let mut start = at + bytes[at..].iter().position(|b| is_word(*b) || *b == b'/')?;
             // The letter of an escape such as `\n` is not part of the word after it.
             start += usize::from(bytes[..start].ends_with(b"\\") && b"nrt".contains(&bytes[start]));
-            let is_inner = |b: &u8| is_word(*b) || matches!(b, b'.' | b'/' | b'-');
+            let is_inner = |b: &u8| IS_INNER[usize::from(*b)];
             at = start + bytes[start..].iter().take_while(|b| is_inner(b)).count();
             while continues(&bytes[start..at], &bytes[at..]) {
                 at += 1 + bytes[at + 1..].iter().take_while(|b| is_inner(b)).count();
+            }
+            if at - start < *LENGTH.start() {
+                continue;
             }
             let end = start
                 + bytes[start..at].iter().rposition(|b| is_word(*b)).map_or(0, |last| last + 1);
@@ -43,12 +56,15 @@ fn continues(word: &[u8], rest: &[u8]) -> bool {
     }
 }
 
-fn is_word(byte: u8) -> bool {
+const fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
 /// Whether a word is unlike prose, and not a measurement.
 fn is_name(word: &[u8]) -> bool {
+    if word[1..].iter().all(u8::is_ascii_lowercase) && word[0].is_ascii_alphabetic() {
+        return false;
+    }
     let number = word.strip_suffix(b"ms").or(word.strip_suffix(b"s")).unwrap_or(word);
     let is_two_numbers = |mark: u8| {
         number.iter().all(|b| b.is_ascii_digit() || *b == mark)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::Path;
 use super::rank::{Place, Ranking};
@@ -11,6 +11,7 @@ use super::steps::{self, Detail};
 use super::{Index, Seen};
 use crate::budget::share;
 use crate::estimate_tokens;
+use crate::text::fingerprint;
 
 /// The shares of the budget for the latest calls, the assistant's own words and its latest edits.
 const CALL_SHARE: f64 = 0.12;
@@ -27,6 +28,8 @@ const NAME_STEP_SHARE: f64 = 0.5;
 const LINE_TOKENS: usize = 2;
 const PASSAGE_TOKENS: usize = 10;
 const FINDING_BYTES: usize = 240;
+/// A log repeats its lines with other numbers, and a few of each kind say as much as all.
+const MAX_ALIKE: usize = 4;
 /// A search for something that still fits ends after this many that do not.
 const MAX_MISSES: usize = 40;
 
@@ -44,6 +47,7 @@ pub(super) struct Selection<'a> {
     pub(super) files: BTreeMap<Path, Chosen>,
     seen: Seen,
     passages: FxHashSet<(usize, usize)>,
+    shapes: FxHashMap<u64, usize>,
     spent: usize,
 }
 
@@ -55,8 +59,8 @@ impl<'a> Selection<'a> {
         folded: usize,
         tokens: usize,
     ) -> Self {
-        let (steps, files, passages) = Default::default();
-        let mut selection = Self { index, steps, files, seen, passages, spent: 0 };
+        let (steps, files, passages, shapes) = Default::default();
+        let mut selection = Self { index, steps, files, seen, passages, shapes, spent: 0 };
         let for_names =
             share(tokens, NAME_SHARE).max(NAME_FLOOR_TOKENS.min(share(tokens, NAME_FLOOR_SHARE)));
         selection
@@ -123,6 +127,9 @@ impl<'a> Selection<'a> {
                 continue;
             }
             let text = passage.at(span);
+            if passage.source == Source::Output && self.has_enough_like(text) {
+                continue;
+            }
             let added = if passage.source == Source::Typed && record.label.contains(text.trim()) {
                 self.open_step(place.record, Detail::Full, 0, limit)
             } else {
@@ -142,6 +149,14 @@ impl<'a> Selection<'a> {
                 return;
             }
         }
+    }
+
+    /// Counts `line` among the lines of output that differ from it only in their numbers.
+    fn has_enough_like(&mut self, line: &str) -> bool {
+        let shape = fingerprint(&line.replace(|c: char| c.is_ascii_digit(), ""));
+        let alike = self.shapes.entry(shape).or_default();
+        *alike += 1;
+        *alike > MAX_ALIKE
     }
 
     fn add_names(&mut self, ranked: &[Place], limit: usize) {
