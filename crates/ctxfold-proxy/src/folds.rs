@@ -201,6 +201,12 @@ impl Folds {
                 known
             }
         };
+        // Only a fork needs the parent again, and it can read it from the store.
+        known
+            .parent
+            .iter()
+            .filter(|_| known.is_saved())
+            .for_each(|old| drop(self.by_handle.remove(old)));
         self.by_handle.insert(known.handle.clone(), Arc::clone(&known));
         known
     }

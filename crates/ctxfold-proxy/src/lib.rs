@@ -24,6 +24,7 @@ mod upstream;
 mod windows;
 
 use std::sync::Arc;
+use std::thread::available_parallelism;
 
 use axum::Router;
 use axum::serve::ListenerExt;
@@ -89,6 +90,9 @@ pub struct Proxy {
     summaries: Summaries,
     memo: MessageMemo,
     recalls: Semaphore,
+    /// A fold takes a thread and several times its history in memory, and more at once than there
+    /// are cores would end no sooner.
+    fold_slots: Semaphore,
     in_flight: Arc<InFlight>,
     metrics: Arc<Metrics>,
 }
@@ -146,6 +150,7 @@ impl Proxy {
             summaries: Summaries::new(Arc::clone(&store), summary_model, config.proxy.retention),
             memo: MessageMemo(Cache::new(REMEMBERED_MESSAGES)),
             recalls: Semaphore::new(recall::MAX_AT_ONCE),
+            fold_slots: Semaphore::new(available_parallelism().map_or(1, usize::from).max(2)),
             in_flight: Arc::default(),
             settings,
             unopened,

@@ -278,6 +278,7 @@ impl Step {
     async fn fold_by_ledger(&mut self, options: CompactOptions) -> Result<CompactionResult, Error> {
         let ready = self.proxy.summaries.ready(&self.request, &self.chain).await;
         let options = ready.into_iter().fold(options, CompactOptions::summary);
+        let _slot = self.proxy.fold_slots.acquire().await;
         // It calls no model, so it is all computation.
         block_in_place(|| {
             Handle::current()

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use ctxfold::internal::http::client_builder;
 use reqwest::Client;
 
-use crate::servers::{Server, upstream};
+use crate::servers::{KEY, Server, upstream};
 use crate::session::Session;
 use crate::{median, milliseconds, parse_time, peak_memory};
 
@@ -85,7 +85,7 @@ fn client(url: &str) -> Client {
 }
 
 async fn post(client: &Client, url: &str, body: Bytes) -> reqwest::Result<String> {
-    let request = client.post(format!("{url}/chat/completions")).bearer_auth("none");
+    let request = client.post(format!("{url}/chat/completions")).bearer_auth(&*KEY);
     let request = request.header("content-type", "application/json").body(body);
     request.send().await?.error_for_status()?.text().await
 }

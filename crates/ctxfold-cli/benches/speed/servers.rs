@@ -1,6 +1,8 @@
 //! An upstream that takes no time to think, and the proxies in front of it.
 
+use std::hash::{BuildHasher, RandomState};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -13,6 +15,12 @@ use tokio::net::{TcpListener, TcpStream};
 /// A stream lasts about two seconds.
 const EVENTS: usize = 100;
 const EVENT_PAUSE: Duration = Duration::from_millis(20);
+
+/// LiteLLM will not start without a strong key.
+pub(crate) static KEY: LazyLock<String> = LazyLock::new(|| {
+    let random = || format!("{:016x}", RandomState::new().hash_one(0));
+    format!("sk-{}{}{}{}", random(), random(), random(), random())
+});
 
 pub(crate) struct Server {
     pub(crate) url: String,
@@ -75,6 +83,7 @@ impl Server {
             let mut command = Command::new(program);
             command.args(["--host", "127.0.0.1", "--port", &port.to_string(), "--config"]);
             command.arg(path).env("LITELLM_LOCAL_MODEL_COST_MAP", "True");
+            command.env("LITELLM_MASTER_KEY", &*KEY);
             command
         })
         .await
