@@ -7,6 +7,7 @@ mod failure;
 mod folder;
 mod input;
 mod inspect;
+mod memory;
 mod output;
 mod page;
 mod proxy_flags;

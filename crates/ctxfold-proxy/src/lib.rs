@@ -5,6 +5,7 @@
 
 mod body;
 mod caller;
+mod connections;
 mod exchange;
 mod folds;
 mod guarded;
@@ -27,7 +28,6 @@ use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use axum::Router;
-use axum::serve::ListenerExt;
 use ctxfold::{Compactor, Config, Error, MemoryStore, Model, Store, StoreError, Strategy};
 use ctxfold_core::{Memo, Noted};
 use futures_util::future::BoxFuture;
@@ -173,16 +173,11 @@ impl Proxy {
     }
 
     /// Serves until `shutdown` completes and the replies under way have ended.
-    pub async fn serve(
-        self,
-        listener: TcpListener,
-        shutdown: impl Future<Output = ()> + Send + 'static,
-    ) -> std::io::Result<()> {
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) {
         let (replace, current) = watch::channel(Arc::new(self));
         let routes = Router::new().fallback(routes::dispatch).with_state(current);
         tokio::select! {
-            outcome = axum::serve(listener, routes).with_graceful_shutdown(shutdown) => outcome,
+            () = connections::serve(listener, routes, shutdown) => {}
             never = keeper::keep(replace) => match never {},
         }
     }

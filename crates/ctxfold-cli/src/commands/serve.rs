@@ -62,7 +62,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         let _ = tokio::time::timeout(DRAIN, signals.next()).await;
     };
     tokio::select! {
-        outcome = proxy.serve(listener, async { stopped.await.unwrap_or(()) }) => outcome.map_err(failed),
+        () = proxy.serve(listener, async { stopped.await.unwrap_or(()) }) => Ok(()),
         () = draining => Err(Failure::Failed("stopped before every reply had ended".into())),
     }
 }
