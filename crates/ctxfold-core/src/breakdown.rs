@@ -53,6 +53,7 @@ impl AddAssign for Breakdown {
     }
 }
 
+#[doc(hidden)]
 impl Message {
     /// What fills it.
     pub fn breakdown(&self) -> Breakdown {
@@ -77,6 +78,7 @@ impl Message {
     }
 }
 
+#[doc(hidden)]
 impl History {
     /// What fills the view.
     pub fn breakdown(&self) -> Breakdown {

@@ -79,6 +79,7 @@ impl Budget {
 
     /// A lower output cap, if `cap` is above the reserve and would overflow the window beside a
     /// prompt of `tokens`.
+    #[doc(hidden)]
     pub fn lowered_cap(&self, cap: usize, tokens: usize) -> Option<usize> {
         let free = |margin| Some(self.window()?.saturating_sub(share(tokens, margin)));
         let lowered = free(PROMPT_MARGIN)?.max(self.reserve()).max(1);
@@ -107,6 +108,7 @@ impl Budget {
     }
 
     /// The threshold that a growing context reaches first.
+    #[doc(hidden)]
     pub fn first_threshold(&self) -> Option<Threshold> {
         let Limits { window, reserve, .. } = self.limits?;
         Some(if self.trigger() == Some(window - reserve) && reserve > 0 {
@@ -118,6 +120,7 @@ impl Budget {
 
     /// Whether to compact `history` now: it is at the trigger, and not merely because its system
     /// prompt and tools are.
+    #[doc(hidden)]
     pub fn is_due(&self, history: &History) -> bool {
         self.should_compact(self.count(history)) && {
             let room =

@@ -102,6 +102,7 @@ impl History {
     }
 
     /// What the view would be with `fold` in force.
+    #[doc(hidden)]
     pub fn view_with(&self, fold: &Fold) -> Vec<Message> {
         view::project(self, Some(fold))
     }

@@ -39,12 +39,12 @@ mod tls;
 pub use agent::{Agent, Event, Tool, ToolError, Turn, tool_fn};
 pub use async_trait::async_trait;
 pub use compactor::Compactor;
-pub use config::{CompactionConfig, Config, ModelChoice, ProxyConfig, Strategy};
+pub use config::{CompactionConfig, Config, ModelChoice, Strategy};
 pub use context::Context;
 pub use ctxfold_core::{
-    Breakdown, Budget, Error as EngineError, Fold, Format, History, Kept, LoopControl, Measurement,
-    Message, Meter, RecordedPrompt, Rejection, Reply, Role, Stop, Summary, SummaryRole, Threshold,
-    ToolCall, ToolResult, Transcript, Unchanged, Usage, estimate_tokens, should_auto_compact,
+    Budget, Error as EngineError, Fold, Format, History, Kept, LoopControl, Measurement, Message,
+    Meter, Rejection, Reply, Role, Stop, Summary, SummaryRole, Threshold, ToolCall, ToolResult,
+    Transcript, Unchanged, Usage, estimate_tokens, should_auto_compact,
 };
 pub use error::Error;
 #[cfg(feature = "http")]
@@ -66,7 +66,7 @@ pub use strategy::{
 pub mod internal {
     pub use ctxfold_core::count_turns;
     pub use ctxfold_core::recall::{Query, Search, hits_page, readable};
-    pub use ctxfold_core::{Inspection, Large, Tally};
+    pub use ctxfold_core::{Breakdown, Inspection, Large, RecordedPrompt, Tally};
 
     pub use crate::config::age::{AGE_UNITS, parse_age};
     pub use crate::receipt::grouped;

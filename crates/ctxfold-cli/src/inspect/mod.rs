@@ -4,8 +4,9 @@ mod bar;
 mod page;
 pub(crate) mod screen;
 
+use ctxfold::internal::Breakdown;
 use ctxfold::internal::{Inspection, Large, Tally};
-use ctxfold::{Breakdown, Budget, History, Threshold, Transcript};
+use ctxfold::{Budget, History, Threshold, Transcript};
 use serde_json::{Map, Value, json};
 
 use crate::terminal::role_name;

@@ -1,7 +1,7 @@
 //! The findings, for people.
 
 use console::{Style, measure_text_width, style};
-use ctxfold::RecordedPrompt;
+use ctxfold::internal::RecordedPrompt;
 use ctxfold::internal::grouped;
 
 use super::bar::{self, Stretch};

@@ -58,6 +58,7 @@ struct Record {
 
 impl Transcript {
     /// The largest file that is read: 1 GiB.
+    #[doc(hidden)]
     pub const MAX_BYTES: u64 = 1 << 30;
 
     /// Reads a file's bytes, in UTF-8 or UTF-16, detecting its format.
@@ -161,11 +162,13 @@ impl Transcript {
     }
 
     /// Whether it is an agent's own log, which [`Transcript::write`] cannot stand in for.
+    #[doc(hidden)]
     pub fn is_log(&self) -> bool {
         self.log().is_some()
     }
 
     /// The model's window, if the file records it, as Codex's logs do.
+    #[doc(hidden)]
     pub fn recorded_window(&self) -> Option<usize> {
         self.log()?.settings.window
     }
@@ -176,6 +179,7 @@ impl Transcript {
     }
 
     /// What kind of file it is: `chat`, `anthropic`, `responses`, `kimi`, `claude-code` or `codex`.
+    #[doc(hidden)]
     pub fn kind(&self) -> &'static str {
         match self.log() {
             Some(log) => log.agent.name(),

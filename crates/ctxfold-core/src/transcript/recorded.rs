@@ -25,6 +25,7 @@ pub(super) struct Measured {
 impl Transcript {
     /// The provider's last count for the live context, if the file has one: logs, Kimi CLI's
     /// context and mini-swe-agent's trajectories do.
+    #[doc(hidden)]
     pub fn recorded_prompt(&self) -> Option<RecordedPrompt> {
         let Measured { tokens, messages } = self.measured?;
         let prompt = self.history.fixed().iter().chain(self.history.since(0)).take(messages);

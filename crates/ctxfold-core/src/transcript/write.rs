@@ -35,6 +35,7 @@ impl Transcript {
     }
 
     /// A lower output cap for the request, if its own would overflow the window.
+    #[doc(hidden)]
     pub fn lowered_cap(&self, budget: &Budget) -> Option<usize> {
         self.envelope()?.lowered_cap(budget, budget.count(&self.history))
     }

@@ -26,6 +26,7 @@ pub struct Config {
     /// How to compact.
     pub compaction: CompactionConfig,
     /// The proxy.
+    #[doc(hidden)]
     pub proxy: ProxyConfig,
     default_model: String,
     providers: BTreeMap<String, models::Provider>,

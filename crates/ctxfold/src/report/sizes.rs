@@ -2,7 +2,8 @@
 
 use ctxfold_core::estimate_tokens;
 
-use crate::{Breakdown, Fold, History, Message, Role};
+use crate::internal::Breakdown;
+use crate::{Fold, History, Message, Role};
 
 /// Tokens of the system prompt with the tools, the fold's text, the user, the assistant,
 /// reasoning, tool output and media. The page lists them in this order too.

@@ -1,8 +1,7 @@
 //! Where conversations are kept.
 //!
 //! Messages form chains, as commits do in git, so conversations that start alike share their
-//! start. A conversation, a checkpoint and a fold each point at the tip of a chain. Only someone
-//! who writes a [`Store`] needs the records here.
+//! start. A conversation, a checkpoint and a fold each point at the tip of a chain.
 
 mod chain;
 mod memory;
@@ -17,15 +16,16 @@ mod upkeep;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+#[doc(hidden)]
 pub use ctxfold_core::MessageId;
 
 pub(crate) use chain::Chain;
 pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
-pub use records::{
-    Conversation, FoldQuery, Found, Listing, Mark, StoredFold, StoredMessage, Tip, Update,
-};
+pub use records::Listing;
+#[doc(hidden)]
+pub use records::{Conversation, FoldQuery, Found, Mark, StoredFold, StoredMessage, Tip, Update};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 
@@ -67,17 +67,19 @@ pub enum StoreError {
 /// Durable chains of messages and their folds. Every write is atomic, and has reached the store
 /// when it returns.
 ///
-/// An implementation keeps working with later releases: a method that is added has a default, and
-/// a field that is added to a record may be ignored.
+/// Only ctxfold implements it. Its other methods are hidden, and may change in any release.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Random bytes, fixed when the store was made. Handles are derived from them.
+    #[doc(hidden)]
     async fn secret(&self) -> Result<[u8; 32], StoreError>;
 
     /// The conversation with this name.
+    #[doc(hidden)]
     async fn conversation(&self, name: &str) -> Result<Option<Conversation>, StoreError>;
 
     /// Up to `count` of a conversation's checkpoints, from the one with the id `from`.
+    #[doc(hidden)]
     async fn checkpoints(
         &self,
         name: &str,
@@ -87,10 +89,12 @@ pub trait Store: Send + Sync {
 
     /// Creates or changes a conversation, and raises its version by one. It is a
     /// [`StoreError::Conflict`] if the version or the base differs, or a message's parent is missing.
+    #[doc(hidden)]
     async fn update(&self, update: Update) -> Result<(), StoreError>;
 
     /// The JSON of the messages from number `from` up to `tip`. It stops after the one that brings
     /// them to `bytes`. None are given if the chain is not stored.
+    #[doc(hidden)]
     async fn messages(
         &self,
         tip: Tip,
@@ -99,10 +103,12 @@ pub trait Store: Send + Sync {
     ) -> Result<Vec<String>, StoreError>;
 
     /// The fold with this handle.
+    #[doc(hidden)]
     async fn fold(&self, handle: &str) -> Result<Option<StoredFold>, StoreError>;
 
     /// Keeps a fold that has a `lookup`, with the messages that are new to its chain. If its
     /// handle is taken, the fold that has it is given back instead.
+    #[doc(hidden)]
     async fn add_fold(
         &self,
         fold: StoredFold,
@@ -110,31 +116,36 @@ pub trait Store: Send + Sync {
     ) -> Result<StoredFold, StoreError>;
 
     /// All that the proxy needs for one request, so a remote store answers in one round trip.
+    #[doc(hidden)]
     async fn find_fold(&self, query: &FoldQuery) -> Result<Found, StoreError>;
 
     /// A value that has not expired.
+    #[doc(hidden)]
     async fn fact(&self, key: &str) -> Result<Option<String>, StoreError>;
 
     /// Keeps a value for `lifetime`.
+    #[doc(hidden)]
     async fn set_fact(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError>;
 
     /// [`Store::set_fact`], unless the key has a value. True if this call set it.
+    #[doc(hidden)]
     async fn claim(&self, key: &str, value: &str, lifetime: Duration) -> Result<bool, StoreError>;
 
-    /// Every conversation, and every fold with a `lookup` that no other follows; the newest first.
+    /// Every conversation, and every fold of the proxy's that no other follows; the newest first.
     async fn list(&self) -> Result<Vec<Listing>, StoreError>;
 
     /// Removes what [`Store::list`] gives under this name, with its archives, and the folds and
     /// messages that nothing else needs. False if there is no such name.
     ///
-    /// Facts can hold text too, so expired ones go, and so do the summaries that wait for a fold:
-    /// for each `lookup` of a removed fold, those whose key is `summary LOOKUP ...`.
+    /// Facts can hold text too, so expired ones go, and so do the summaries that wait for a fold
+    /// under the same caller, model and settings as a removed one.
     async fn forget(&self, name: &str) -> Result<bool, StoreError>;
 
     /// [`Store::forget`] for all that was last changed before `cutoff`. Says how many entries went.
     async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
 
     /// [`Store::prune`] for folds with a `lookup` alone. Conversations and live facts stay.
+    #[doc(hidden)]
     async fn prune_folds(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
 }
 
