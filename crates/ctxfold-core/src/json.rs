@@ -94,7 +94,9 @@ impl<'a> Node<'a> {
         let mut out = String::with_capacity(self.0.len());
         for piece in Pieces(self.0) {
             match piece {
-                Piece::String(node) if node.0.contains('\\') => out.push_str(&quote(&node.text())),
+                Piece::String(node) if node.0.contains('\\') => {
+                    out.push_str(&quote(&node.string().unwrap_or_default()))
+                }
                 Piece::String(node) => out.push_str(node.0),
                 Piece::Syntax(text) => out.extend(text.split_ascii_whitespace()),
             }
