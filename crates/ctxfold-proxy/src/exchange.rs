@@ -104,7 +104,7 @@ async fn conclude(mut step: Step, reply: Reply, sent: &Outbound, held: Held) -> 
     proxy.callers.note(&step.caller, true);
     step.route.facts().has_replied = true;
     step.commit().await;
-    if let Some(window) = step.suspected.filter(|_| !step.is_over_in_bytes) {
+    if let Some(window) = step.lesson {
         tracing::info!(window, "learnt a window from an overflow");
         step.route.learn(window);
     }

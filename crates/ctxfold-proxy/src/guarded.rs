@@ -1,7 +1,8 @@
 //! The store, kept from ever stopping a request.
 
+use std::collections::HashMap;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ctxfold::{Store, StoreError};
@@ -19,6 +20,8 @@ pub(crate) struct GuardedStore {
     /// `None` if it could not be opened.
     store: Option<Arc<dyn Store>>,
     failed: Mutex<Option<Instant>>,
+    /// The facts that a task is writing, each with the value that it is to write next.
+    unwritten: Mutex<HashMap<String, Option<String>>>,
     metrics: Arc<Metrics>,
 }
 
@@ -31,7 +34,7 @@ pub(crate) enum Missed {
 
 impl GuardedStore {
     pub(crate) fn new(store: Option<Arc<dyn Store>>, metrics: Arc<Metrics>) -> Self {
-        Self { store, failed: Mutex::default(), metrics }
+        Self { store, failed: Mutex::default(), unwritten: Mutex::default(), metrics }
     }
 
     /// Whether it has gone without a failure lately.
@@ -44,16 +47,33 @@ impl GuardedStore {
         self.store.clone()
     }
 
+    /// One task writes each key, so that an earlier value never lands after a later one.
     pub(crate) fn set_fact_in_background(
         self: &Arc<Self>,
         key: String,
         value: String,
         lifetime: Duration,
     ) {
+        if self.unwritten().insert(key.clone(), Some(value)).is_some() {
+            return;
+        }
         let guarded = Arc::clone(self);
         tokio::spawn(async move {
-            guarded.call(READ_DEADLINE, |store| store.set_fact(&key, &value, lifetime)).await
+            while let Some(value) = guarded.take_unwritten(&key) {
+                let _ = guarded
+                    .call(READ_DEADLINE, |store| store.set_fact(&key, &value, lifetime))
+                    .await;
+            }
         });
+    }
+
+    fn take_unwritten(&self, key: &str) -> Option<String> {
+        let mut unwritten = self.unwritten();
+        unwritten.get_mut(key)?.take().or_else(|| unwritten.remove(key)?)
+    }
+
+    fn unwritten(&self) -> MutexGuard<'_, HashMap<String, Option<String>>> {
+        self.unwritten.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) async fn call<'a, T, F>(
@@ -94,5 +114,26 @@ impl GuardedStore {
     fn failed_within(&self, time: Duration) -> bool {
         let failed = *self.failed.lock().unwrap_or_else(PoisonError::into_inner);
         failed.is_some_and(|at| at.elapsed() < time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn the_last_value_of_a_fact_is_the_one_that_stays() {
+        let store = Arc::new(ctxfold::MemoryStore::new());
+        let guarded = Arc::new(GuardedStore::new(Some(store.clone()), Arc::new(Metrics::new())));
+        let writes = async move {
+            for value in 1..=50 {
+                guarded.set_fact_in_background("k".into(), value.to_string(), SUSPICION);
+            }
+            while !guarded.unwritten().is_empty() {
+                tokio::task::yield_now().await;
+            }
+        };
+        tokio::spawn(writes).await.unwrap();
+        assert_eq!(store.fact("k").await.unwrap().as_deref(), Some("50"));
     }
 }

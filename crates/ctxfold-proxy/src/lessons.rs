@@ -8,6 +8,7 @@ use ctxfold_core::{Outbound, window_after_overflow, window_after_truncation};
 use crate::reply::{Lesson, Tap};
 use crate::step::{LEAST_WINDOW, Step};
 use crate::trails::{Trail, Trails};
+use crate::windows::window_for_others;
 
 /// A count is stored only from this share of the trigger on, since each costs a write.
 const NEAR_TRIGGER: f64 = 0.8;
@@ -26,7 +27,8 @@ pub(crate) fn tap(step: &Step, sent: &Outbound) -> Tap {
     Tap::new(step.request.history.format(), move |lesson| match lesson {
         Lesson::Overflow(named) => {
             proxy.metrics.overflow(false);
-            route.learn(window_after_overflow(window, named, tokens, cap).max(LEAST_WINDOW));
+            let guess = window_after_overflow(window, named, tokens, cap).max(LEAST_WINDOW);
+            route.learn(named.map_or(guess, |named| window_for_others(guess, named)));
         }
         Lesson::PromptTokens(read) => match trail.meter.measure_size(size, read) {
             Measurement::Accepted => {

@@ -15,7 +15,7 @@ use crate::folds::{Chain, Known};
 use crate::simple::{Turn, turn};
 use crate::trails::Trails;
 use crate::upstream::Target;
-use crate::windows::Route;
+use crate::windows::{Route, window_for_others};
 
 /// No model's window is smaller, so a smaller request is not held up to learn its window, and an
 /// error that suggests one is about something else.
@@ -40,8 +40,8 @@ pub(crate) struct Step {
     commits_first: bool,
     /// The window that this request's overflows point to. A cure that works confirms it.
     pub(crate) suspected: Option<usize>,
-    /// Whether it was its bytes that overflowed, which says nothing of other requests' window.
-    pub(crate) is_over_in_bytes: bool,
+    /// What they say of other requests' window.
+    pub(crate) lesson: Option<usize>,
 }
 
 impl Step {
@@ -111,7 +111,7 @@ impl Step {
             is_repeat,
             commits_first,
             suspected: None,
-            is_over_in_bytes: false,
+            lesson: None,
         };
         step.window = step.find_window().await;
         step
@@ -167,9 +167,13 @@ impl Step {
         if window < LEAST_WINDOW && named.is_none() {
             return None;
         }
+        // Media can outweigh our count many times over, in bytes or in tokens.
+        let blames_media = bytes / MEDIA_BYTES_PER_TOKEN > sent.tokens
+            || window < largest && self.request.history.breakdown().media > 0;
+        let unnamed = Some(window).filter(|_| !blames_media);
+        self.lesson = named.map(|named| window_for_others(window, named)).or(unnamed);
         (self.window, self.suspected) = (Some(window), Some(window));
         self.commits_first &= named.is_some();
-        self.is_over_in_bytes = named.is_none() && bytes / MEDIA_BYTES_PER_TOKEN > sent.tokens;
 
         let lowered = self.request.outbound(&self.budget());
         let is_cap_lower = lowered.cap < sent.cap;

@@ -135,6 +135,12 @@ impl Route {
     }
 }
 
+/// The window to remember after one request had to fit `needed` where the provider `named` more. A
+/// tokenizer can put our count off by a quarter; beyond that it was something in that request.
+pub(crate) fn window_for_others(needed: usize, named: usize) -> usize {
+    if needed >= named / 4 * 3 { needed } else { named }
+}
+
 fn seconds(time: SystemTime) -> f64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0.0, |since| since.as_secs_f64())
 }

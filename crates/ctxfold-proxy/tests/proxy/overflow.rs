@@ -97,6 +97,15 @@ async fn too_many_bytes_of_images_do_not_shrink_the_window_of_other_conversation
     assert_eq!(proxy.send(Api::Anthropic, &session(30)).await.handle(), None);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn one_undercounted_request_does_not_shrink_the_window_of_other_conversations() {
+    let refusal = Answer::error(400, "prompt is too long: 130000 tokens > 100000 maximum");
+    let provider = Provider::builder().queue([refusal]).start();
+    let proxy = Setup::of(&provider).window(Some(100_000)).start().await;
+    assert!(proxy.send(Api::Anthropic, &session(18)).await.handle().is_some());
+    assert_eq!(proxy.send(Api::Anthropic, &session(30).text(1, "Another")).await.handle(), None);
+}
+
 fn cap_key(api: Api) -> &'static str {
     match api {
         Api::Chat => "max_completion_tokens",
