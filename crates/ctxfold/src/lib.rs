@@ -64,9 +64,9 @@ pub use strategy::{
 /// What ctxfold's other crates share with this one. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use ctxfold_core::count_turns;
     pub use ctxfold_core::recall::{Query, Search, hits_page, readable};
     pub use ctxfold_core::{Breakdown, Inspection, Large, RecordedPrompt, Tally};
+    pub use ctxfold_core::{count_turns, decode_text};
 
     pub use crate::config::age::{AGE_UNITS, parse_age};
     pub use crate::receipt::grouped;

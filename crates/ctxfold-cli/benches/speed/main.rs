@@ -24,7 +24,8 @@ async fn main() {
         offline::compact();
     }
     if wants("streams") {
-        proxied::streams().await;
+        proxied::streams(10, "32k").await;
+        proxied::streams(20, "64k").await;
     }
 }
 

@@ -12,8 +12,6 @@ use crate::{median, milliseconds, parse_time, peak_memory};
 
 const WARM_UP_STEPS: usize = 3;
 const CONVERSATIONS: usize = 200;
-/// Each request adds this many steps, so that every conversation is folded as it streams.
-const STEPS_A_REQUEST: usize = 20;
 const REQUESTS: usize = 10;
 
 pub(crate) async fn delay() {
@@ -51,14 +49,15 @@ pub(crate) async fn delay() {
     }
 }
 
-pub(crate) async fn streams() {
-    let server = Server::ctxfold(&upstream().await, "64k").await;
+/// Each request adds `steps`, so that every conversation is folded as it streams.
+pub(crate) async fn streams(steps: usize, window: &str) {
+    let server = Server::ctxfold(&upstream().await, window).await;
     let conversation = |seed| {
         let (client, url) = (client(&server.url), server.url.clone());
         tokio::spawn(async move {
             let (mut session, mut errors) = (Session::new(seed, 0), 0);
             for _ in 0..REQUESTS {
-                (0..STEPS_A_REQUEST).for_each(|_| session.step());
+                (0..steps).for_each(|_| session.step());
                 let reply = post(&client, &url, session.body(true).into()).await;
                 errors += usize::from(!reply.is_ok_and(|text| text.ends_with("[DONE]\n\n")));
             }

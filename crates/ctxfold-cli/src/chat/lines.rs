@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, IsTerminal};
 
+use ctxfold::internal::decode_text;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 use tokio::sync::mpsc;
@@ -11,7 +12,7 @@ use crate::terminal::tell;
 
 pub(super) enum Lines {
     Typed(Box<DefaultEditor>),
-    Piped(mpsc::Receiver<io::Result<String>>),
+    Piped { lines: mpsc::Receiver<io::Result<Vec<u8>>>, read: usize, skipped: usize },
 }
 
 impl Lines {
@@ -25,9 +26,18 @@ impl Lines {
         let (sender, lines) = mpsc::channel(1);
         // A read cannot be cancelled, and the runtime would wait for one of its own threads.
         std::thread::spawn(move || {
-            io::stdin().lock().lines().try_for_each(|line| sender.blocking_send(line)).ok()
+            let send = |line| sender.blocking_send(line).ok();
+            match as_utf8(io::stdin().lock()) {
+                Ok(input) => input.split(b'\n').try_for_each(send),
+                Err(why) => send(Err(why)),
+            }
         });
-        Ok(Self::Piped(lines))
+        Ok(Self::Piped { lines, read: 0, skipped: 0 })
+    }
+
+    /// How many piped lines were not text.
+    pub(super) fn skipped(&self) -> usize {
+        if let Self::Piped { skipped, .. } = self { *skipped } else { 0 }
     }
 
     pub(super) fn are_typed(&self) -> bool {
@@ -48,13 +58,34 @@ impl Lines {
                     Err(why) => return Err(unreadable(why)),
                 }
             },
-            Self::Piped(lines) => tokio::select! {
-                biased;
-                Ok(()) = tokio::signal::ctrl_c() => Err(Failure::Failed("interrupted".into())),
-                line = lines.recv() => line.transpose().map_err(unreadable),
+            Self::Piped { lines, read, skipped } => loop {
+                let line = tokio::select! {
+                    biased;
+                    Ok(()) = tokio::signal::ctrl_c() => return Err(Failure::Failed("interrupted".into())),
+                    line = lines.recv() => line.transpose().map_err(unreadable)?,
+                };
+                let Some(line) = line else { return Ok(None) };
+                *read += 1;
+                if let Ok(line) = std::str::from_utf8(&line) {
+                    return Ok(Some(
+                        line.trim_start_matches('\u{feff}').trim_end_matches('\r').into(),
+                    ));
+                }
+                *skipped += 1;
+                tell(format_args!("error: line {read} is not UTF-8 text, and was left out"));
             },
         }
     }
+}
+
+/// UTF-16 comes from a saved file, so it can be read whole.
+fn as_utf8(mut input: impl BufRead + 'static) -> io::Result<Box<dyn BufRead>> {
+    if !matches!(input.fill_buf()?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
+        return Ok(Box::new(input));
+    }
+    let mut bytes = Vec::new();
+    input.read_to_end(&mut bytes)?;
+    Ok(Box::new(io::Cursor::new(decode_text(bytes).map_err(io::Error::other)?)))
 }
 
 fn unreadable(why: impl std::fmt::Display) -> Failure {

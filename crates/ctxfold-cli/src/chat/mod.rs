@@ -64,8 +64,10 @@ impl Chat {
         if is_typed && !context.is_empty() {
             tell(format_args!("Saved. Resume with --conversation {}", quoted(context.name())));
         }
-        match failures {
-            1.. if !is_typed => Err(Failure::Failed(format!("{failures} of the lines failed"))),
+        match failures + self.lines.skipped() {
+            count @ 1.. if !is_typed => {
+                Err(Failure::Failed(format!("{count} of the lines failed")))
+            }
             _ => Ok(()),
         }
     }

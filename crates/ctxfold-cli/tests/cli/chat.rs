@@ -29,6 +29,19 @@ fn each_line_is_a_turn_and_a_name_resumes() {
 }
 
 #[test]
+fn lines_are_read_however_they_were_saved() {
+    let place = Workplace::new();
+    let feed =
+        |bytes| assert_cmd::Command::from(place.process(&["chat"])).write_stdin(bytes).assert();
+    let text = "\u{feff}/help\r\ncafé\r\n";
+    for saved in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()] {
+        feed(saved).success();
+        assert!(place.last_prompt().contains("café") && !place.last_prompt().contains("/help"));
+    }
+    feed(b"caf\xe9\nsecond\n".into()).code(1).stdout("ok\n").says("line 1 is not UTF-8");
+}
+
+#[test]
 fn a_long_chat_stays_in_the_window_with_its_pin() {
     let place = Workplace::with(Provider::builder().window(4000).list_window().start());
     let input = format!("hello\n/pin Answer in Welsh.\n{}", long_turns(40));

@@ -44,4 +44,9 @@ impl ModelError {
     pub fn overflow(window: Option<usize>, message: impl Into<String>) -> Self {
         Self::Overflow { window, message: message.into() }
     }
+
+    /// Any other answer from the provider. Its HTTP status decides whether it is worth a retry.
+    pub fn provider(status: u16, message: impl Into<String>) -> Self {
+        Self::Provider { status, message: message.into() }
+    }
 }
