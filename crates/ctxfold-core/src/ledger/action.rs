@@ -1,17 +1,26 @@
 //! What a tool call does, told from the shape of its arguments, so that any agent's tools work.
 
+use super::doubt::Doubts;
 use super::{command, patch, script};
 use crate::json::{Node, Object};
-use crate::text::one_line;
+use crate::text::{fingerprint, one_line};
 
 /// Long enough for nearly every command that is typed on one line.
 const LABEL_BYTES: usize = 320;
+/// Words in the names of tools that put text into a file, and of those that pass a file on.
+const WRITING: [&str; 9] =
+    ["write", "create", "save", "edit", "append", "insert", "replace", "update", "put"];
+const SENDING: [&str; 6] = ["upload", "send", "attach", "comment", "share", "publish"];
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Action {
     /// The call on one line.
     pub(super) label: String,
+    /// Stands for the whole call, of which the label may show only a part.
+    pub(super) key: Option<u64>,
     pub(super) is_command: bool,
+    /// Whether it runs one program, so that a failure is that program's.
+    pub(super) is_alone: bool,
     /// Whether it only reads or searches, so that errors in its output are not its own.
     pub(super) looks_only: bool,
     /// Whether its changes happen only if it succeeds.
@@ -19,6 +28,7 @@ pub(super) struct Action {
     /// What the agent typed, apart from the contents of files.
     pub(super) typed: String,
     pub(super) changes: Vec<Change>,
+    pub(super) doubts: Doubts,
     pub(super) read: Vec<String>,
     /// Files handed to a program, which may be scripts that write others.
     pub(super) ran: Vec<String>,
@@ -61,6 +71,7 @@ impl Action {
         let more = if text.trim().contains('\n') { " …" } else { "" };
         let mut action = command::read(text, directory);
         action.label = format!("$ {first}{more}");
+        action.key = Some(fingerprint(&format!("{directory:?} {text}")));
         action.directory = action.directory.or(directory.map(str::to_owned));
         action
     }
@@ -97,6 +108,7 @@ impl Action {
             strings.extend(script::patches(code).into_iter().map(Into::into));
         }
         let mut action = Self { is_atomic: true, looks_only: is_query(name), ..Self::default() };
+        action.key = Some(fingerprint(&format!("{name} {arguments}")));
         action.changes = strings
             .iter()
             .filter(|text| patch::is_patch(text))
@@ -120,9 +132,17 @@ impl Action {
         let says = |verbs: &[&str]| verbs.iter().any(|word| verb.contains(word));
         let mut edit = Change::of(path.clone(), ChangeKind::Edited);
         collect_edits(fields, &mut edit);
-        let content = find(fields, |key| {
-            key.ends_with("content") || key.ends_with("contents") || key.ends_with("text")
-        });
+        // Text beside a path may as well be a caption or a comment, so the name has to agree.
+        let writes = says(&WRITING);
+        let text = find(fields, |key| key.ends_with("text") && !key.ends_with("context"));
+        let tool = name.rsplit("__").next().unwrap_or(name).to_lowercase();
+        let sends = SENDING.iter().any(|word| tool.contains(word)) && !says(&["write", "edit"]);
+        let content = find(fields, |key| key.ends_with("content") || key.ends_with("contents"));
+        let is_caption = text.is_some() && !writes && content.is_none() && edit.added.is_empty();
+        if !self.looks_only && (sends || is_caption) {
+            return;
+        }
+        let content = content.or(text.filter(|_| writes));
         let searches = find(fields, |key| {
             ["pattern", "query", "regex", "glob"].iter().any(|k| key.contains(k))
         });

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::action::{Action, Change, ChangeKind, Shown, is_path};
-use super::patch;
 use super::shell::{self, Simple};
+use super::{doubt, patch};
 use crate::signal::pattern;
 
 /// Programs that print a file, and those that only look around or filter.
@@ -23,7 +23,7 @@ pub(super) fn read(command: &str, directory: Option<&str>) -> Action {
     let mut action = Action { is_command: true, looks_only: true, ..Action::default() };
     let mut directory = directory.map(str::to_owned);
     let (mut typed, mut copied) = (String::new(), 0);
-    let mut sources = 0;
+    let (mut sources, mut programs) = (0, 0);
     for simple in shell::split(command) {
         let changes_before = action.changes.len();
         let (program, arguments) = program_of(&simple);
@@ -38,6 +38,12 @@ pub(super) fn read(command: &str, directory: Option<&str>) -> Action {
             .collect();
         let document = simple.document.clone().map_or("", |span| &command[span]);
         let is_stored = note_changes(&simple, document, &files, directory.as_deref(), &mut action);
+        programs += 1;
+        if is_stored {
+            action.doubts.settle();
+        } else {
+            action.doubts.add(doubt::scopes(program, arguments));
+        }
         if let Some(span) = simple.document.clone().filter(|span| is_stored && span.start >= copied)
         {
             typed.push_str(&command[copied..span.start]);
@@ -71,6 +77,7 @@ pub(super) fn read(command: &str, directory: Option<&str>) -> Action {
         }
     }
     action.shown.take_if(|_| sources != 1 || !action.looks_only);
+    action.is_alone = programs == 1;
     action.typed = typed + &command[copied..];
     let written = script_targets(&action.typed).into_iter();
     action.changes.extend(
@@ -119,7 +126,7 @@ fn note_changes(
     }
     let teed = files.first().filter(|_| program == "tee").map(|file| (file.clone(), has("-a")));
     let target = simple.target.as_ref().map(|(to, appends)| (within(directory, to), *appends));
-    if let Some((path, appends)) = teed.or(target).filter(|(path, _)| is_path(path)) {
+    if let Some((path, appends)) = teed.or(target).filter(|(path, _)| is_target(path)) {
         is_stored = ["cat", "tee"].contains(&program);
         let kind = if appends { ChangeKind::Edited } else { ChangeKind::Rewritten };
         let added = if is_stored { document.to_owned() } else { String::new() };
@@ -127,6 +134,11 @@ fn note_changes(
     }
     action.changes.append(&mut changes);
     is_stored
+}
+
+/// What follows `>` is a file, even with characters that would make another word doubtful.
+fn is_target(word: &str) -> bool {
+    is_path(&word.replace(['[', ']', '(', ')', ' ', ',', '=', '#', '&', '\''], "_"))
 }
 
 /// The files that a script opens for writing: those named where it writes, or failing that,

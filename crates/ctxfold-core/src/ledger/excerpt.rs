@@ -27,6 +27,8 @@ const MAX_JOINED: usize = 2;
 struct Version {
     /// The change that ended it; none has, for the greatest.
     until: usize,
+    /// The first call that may have changed it; none has, for the greatest.
+    doubted: usize,
     passage: Option<(usize, usize)>,
 }
 
@@ -36,18 +38,25 @@ pub(super) fn write(selection: &Selection) -> String {
     for (path, chosen) in &selection.files {
         lines.push(format!("== {path}"));
         let mut versions: BTreeMap<Version, Vec<Place>> = BTreeMap::new();
+        let doubting: Vec<_> =
+            index.records.iter().enumerate().filter(|(_, call)| call.doubts.cover(path)).collect();
         for &place in &chosen.lines {
             let (passage, line) = line_at(index, place);
             let until = index.files.get(path).and_then(|file| file.changed_after(passage.message));
+            let until = until.unwrap_or(usize::MAX);
+            let doubt = doubting.iter().find(|(at, call)| {
+                *at > place.record || *at == place.record && call.doubts.cover_own_write(path)
+            });
+            let doubt = doubt.map(|(_, call)| call.message).filter(|message| *message < until);
             let passage = line.number.is_none().then_some((place.record, place.passage));
             versions
-                .entry(Version { until: until.unwrap_or(usize::MAX), passage })
+                .entry(Version { until, doubted: doubt.unwrap_or(usize::MAX), passage })
                 .or_default()
                 .push(place);
         }
         for (version, mut places) in versions {
             places.sort_by_key(|place| (line_at(index, *place).1.number, *place));
-            lines.push(label(index, &places, version.until));
+            lines.push(label(index, &places, &version));
             write_lines(index, &places, &mut lines);
         }
         lines.extend(names_line(index, &chosen.names).map(|names| format!("-- {names}")));
@@ -60,13 +69,16 @@ fn line_at(index: &Index, place: Place) -> (&Passage, &Line) {
     (passage, &passage.parsed().lines[place.item])
 }
 
-fn label(index: &Index, places: &[Place], until: usize) -> String {
+fn label(index: &Index, places: &[Place], version: &Version) -> String {
     let passages = || places.iter().map(|place| index.at(*place).1);
     let is_written = passages().any(|passage| matches!(passage.source, Source::Written(_)));
     let messages: BTreeSet<usize> = passages().map(|passage| passage.message).collect();
     let messages: Vec<String> = messages.iter().map(|message| format!("#{message}")).collect();
-    let since =
-        if until == usize::MAX { String::new() } else { format!("; the file changed at #{until}") };
+    let since = match (version.until, version.doubted) {
+        (usize::MAX, usize::MAX) => String::new(),
+        (usize::MAX, doubted) => format!("; the file may have changed at #{doubted}"),
+        (until, _) => format!("; the file changed at #{until}"),
+    };
     format!("-- {} at {}{since}", if is_written { "written" } else { "read" }, messages.join(" "))
 }
 

@@ -31,6 +31,8 @@ pub(super) struct File {
     was_there: bool,
     /// The files that it writes when run, if it is a script.
     writes: Vec<String>,
+    /// Where commands were being run when it was first named.
+    directory: Option<String>,
 }
 
 impl File {
@@ -65,19 +67,36 @@ impl Files {
         if let Some((known, _)) = self.files.get_key_value(path) {
             return Arc::clone(known);
         }
-        let is_same = |long: &str, short: &str| {
-            let directory = long.strip_suffix(short).and_then(|start| start.strip_suffix('/'));
-            long.starts_with('/')
-                && directory.is_some_and(|d| {
-                    short.contains('/') || self.directories.iter().any(|known| known == d)
-                })
-        };
         let mut same =
-            self.files.keys().filter(|known| is_same(known, path) || is_same(path, known));
+            self.namesakes(path).filter(|(_, is_apart)| !is_apart).map(|(known, _)| known);
         match (same.next(), same.next()) {
             (Some(known), None) => Arc::clone(known),
             _ => path.into(),
         }
+    }
+
+    /// The known files that `path` is the relative or absolute form of, and for each whether the
+    /// relative form was used in an unrelated directory.
+    fn namesakes<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (&'a Path, bool)> {
+        let compare = move |long: &str, short: &str, used_in: Option<&String>| {
+            let directory = long.strip_suffix(short)?.strip_suffix('/')?;
+            let is_known = || self.directories.iter().any(|known| known == directory);
+            let is_apart = used_in.is_some_and(|used_in| {
+                let (one, other) = (format!("{used_in}/"), format!("{directory}/"));
+                one.starts_with('/') && !one.starts_with(&other) && !other.starts_with(&one)
+            });
+            (long.starts_with('/') && (short.contains('/') || is_known())).then_some(is_apart)
+        };
+        self.files.iter().filter_map(move |(known, file)| {
+            let is_apart = compare(known, path, self.directories.first())
+                .or_else(|| compare(path, known, file.directory.as_ref()))?;
+            Some((known, is_apart))
+        })
+    }
+
+    /// The files that may be `path` after all, since not every shell stays where `cd` left it.
+    pub(super) fn lookalikes(&self, path: &str) -> Vec<String> {
+        self.namesakes(path).map(|(known, _)| known.to_string()).collect()
     }
 
     pub(super) fn work_in(&mut self, directory: &str) {
@@ -130,6 +149,9 @@ impl Files {
                 .map(|(path, _)| Arc::clone(path));
             least.map(|least| self.files.remove(&least));
         }
-        self.files.entry(path).or_default()
+        let directory = self.directories.first();
+        self.files
+            .entry(path)
+            .or_insert_with(|| File { directory: directory.cloned(), ..File::default() })
     }
 }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::action::Action;
+use super::doubt::Doubts;
 use super::files::{Files, Path};
 use super::inherited::Inherited;
 use super::output::Output;
@@ -13,6 +14,7 @@ use super::todo::Todo;
 use super::voice::{self, Voice};
 use super::words::Words;
 use crate::part::{Part, plain_text};
+use crate::signal::has_rule;
 use crate::text::{fingerprint, one_line};
 use crate::{Message, Role, note};
 
@@ -33,6 +35,8 @@ pub(crate) struct Index {
     replied: bool,
     /// Whether this agent was seen to call tools in its text.
     calls_in_text: bool,
+    /// Whether the last reply to the assistant may have been output. Two in a row settle it.
+    was_unsure: bool,
     /// Calls that wait for their results; one made in text has no id.
     open: Vec<Arc<Open>>,
     pub(crate) words: Words,
@@ -127,9 +131,12 @@ impl Index {
                 step: self.step,
                 kind: Kind::Remark,
                 label,
+                key: None,
                 outcome,
+                succeeded: false,
                 errors,
                 changed: Vec::new(),
+                doubts: Doubts::default(),
                 passages,
             });
         }
@@ -150,9 +157,21 @@ impl Index {
         let in_text = self.take_open(None);
         if message.role() == Role::User && self.last_role == Some(Role::Assistant) {
             let text = plain_text(parts);
-            match (voice::of(&text, in_text.is_some(), self.calls_in_text), in_text) {
+            let was_unsure = std::mem::take(&mut self.was_unsure);
+            let voice = match voice::of(&text, in_text.is_some(), self.calls_in_text) {
+                Voice::Unsure if was_unsure => Voice::Output,
+                voice => voice,
+            };
+            let may_be_rule = matches!(voice, Voice::Output | Voice::Unmarked)
+                && !voice::is_wrapped(&text)
+                && has_rule(&text);
+            if may_be_rule {
+                self.words.add_unsure(self.len, &text);
+            }
+            self.was_unsure = voice == Voice::Unsure || voice == Voice::Output && may_be_rule;
+            match (voice, in_text) {
                 (Voice::Output, call) => {
-                    self.calls_in_text = true;
+                    self.calls_in_text |= was_unsure || !may_be_rule;
                     return self.answer(call, &text, false);
                 }
                 (Voice::Unmarked, Some(call)) => {
@@ -162,6 +181,10 @@ impl Index {
                 }
                 _ => {}
             }
+        }
+        // After a reply, an image alone is a request; after a call, it is that call's output.
+        if self.replied && parts.iter().all(|part| matches!(part, Part::Media(_))) {
+            self.words.add(self.len, &plain_text(parts), Some(self.len - 1));
         }
         for part in parts {
             match part {
@@ -232,7 +255,7 @@ impl Index {
         let output = Output::read(text, flagged, action);
         let errors = output.errors(action);
         let mut passages = vec![Passage::new(Source::Typed, call.message, &action.typed, None)];
-        let changed = self.note_changes(&call, &output, &mut passages);
+        let (changed, doubts) = self.note_changes(&call, &output, &mut passages);
         self.note_output(action, &output, text, &mut passages);
         passages.retain(|passage| !passage.text.trim().is_empty());
 
@@ -244,7 +267,8 @@ impl Index {
         }
         let kind = if action.looks_only { Kind::Look } else { Kind::Deed };
         let record = call.record(kind, output.outcome(action, &errors), errors, passages);
-        self.keep(Record { changed, ..record });
+        let succeeded = !output.failed && !output.is_running;
+        self.keep(Record { changed, doubts, succeeded, ..record });
     }
 
     fn note_changes(
@@ -252,18 +276,28 @@ impl Index {
         call: &Open,
         output: &Output,
         passages: &mut Vec<Passage>,
-    ) -> Vec<Path> {
+    ) -> (Vec<Path>, Doubts) {
         let mut changed = Vec::new();
         let (action, message) = (&call.action, call.message);
         if let Some(directory) = &action.directory {
             self.files.work_in(directory);
         }
+        let is_undone = output.refused || output.failed && (action.is_atomic || action.is_alone);
+        // A command that failed or was cut short may have got part of the way.
+        let may_have_run = action.is_command && !(output.refused && action.is_alone);
+        let mut doubts = if may_have_run { action.doubts.clone() } else { Doubts::default() };
         for change in &action.changes {
-            if output.failed && action.is_atomic {
+            if is_undone {
+                doubts.add((may_have_run && !action.is_atomic).then(|| change.path.clone()));
                 passages.push(Passage::new(Source::Typed, message, &change.added, None));
                 continue;
             }
             let path = self.files.change(change, message);
+            let lookalikes = self.files.lookalikes(&path);
+            if !lookalikes.is_empty() {
+                doubts.add(lookalikes);
+                doubts.settle();
+            }
             changed.push(Arc::clone(&path));
             passages.push(Passage::new(
                 Source::Removed(Arc::clone(&path)),
@@ -276,7 +310,7 @@ impl Index {
         if !output.failed {
             changed.extend(action.ran.iter().flat_map(|script| self.files.run(script, message)));
         }
-        changed
+        (changed, doubts)
     }
 
     fn note_output(
@@ -337,9 +371,12 @@ impl Open {
             step: self.step,
             kind,
             label,
+            key: self.action.key,
             outcome,
+            succeeded: false,
             errors,
             changed: Vec::new(),
+            doubts: Doubts::default(),
             passages,
         }
     }

@@ -4,7 +4,9 @@
 //! text within a budget.
 
 mod action;
+mod attached;
 mod command;
+mod doubt;
 mod excerpt;
 mod files;
 mod index;

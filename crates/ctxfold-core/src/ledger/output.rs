@@ -22,6 +22,23 @@ static EXIT: LazyLock<Regex> = LazyLock::new(|| {
 static OPENS_WITH_ERROR: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)^\s*(?:<\w*error>|(?:<\w+>)?\s*(?:error|failed|exception)(?::| [a-z]))")
 });
+/// The words stand alone, so that a path such as `src/error.rs` is not taken for one.
+static MENTIONS_FAILURE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)(?:^|\s)(?:failed|error)(?:[:,\s]|\.?$)"));
+static DENIES_FAILURE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\b(?:no|0|without) (?:failed|error)|success"));
+static CANNOT_READ: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i)no such file|not found|not exist|denied|is a directory|failed to|too large",
+        r"|(?:cannot|can't|could not|unable to) (?:open|read|access)",
+    ))
+});
+static RUNNING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?im)^(?:<\w+>)?(?:the )?(?:process|command|script|task|job) (?:is |was )?",
+        r"(?:still running|running with \w+ id|(?:running|started|moved) (?:in|to) (?:the )?background)",
+    ))
+});
 static TALLY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)\b\d+ (?:passed|failed|passing|failing|errors?)\b|^(?:ok|pass|fail|failed)\b|test result:",
@@ -38,6 +55,9 @@ pub(super) struct Output {
     pub(super) is_records: bool,
     exit: Option<i32>,
     pub(super) failed: bool,
+    /// Whether the agent reported an error and no status, as for a call that was not allowed.
+    pub(super) refused: bool,
+    pub(super) is_running: bool,
 }
 
 impl Output {
@@ -47,14 +67,25 @@ impl Output {
         let fields = json.and_then(Node::object).unwrap_or_default();
         let unwrapped = from_envelope(&fields);
         let is_records = unwrapped.is_none() && json.is_some() && action.shown.is_none();
+        let shows_file = action.shown.is_some() || action.looks_only && !action.read.is_empty();
+        let mut is_running = false;
         let (body, exit) = match (unwrapped, json) {
             (Some(unwrapped), _) => unwrapped,
             (None, Some(json)) if is_records => (records(json), None),
             (None, _) => {
                 let (header, body) = split_header(text);
+                let status =
+                    if header.is_empty() && !shows_file { first_line(body) } else { header };
+                is_running = RUNNING.is_match(status.as_bytes());
                 let body = if body.trim().is_empty() && !action.is_command { header } else { body };
                 let (body, exit) = match exit_code(header) {
-                    None if action.is_command => split_status(body),
+                    _ if is_running => (body, None),
+                    None if action.is_command => match split_status(body) {
+                        (rest, Some(1..)) if shows_file && !flagged && is_content(rest) => {
+                            (body, None)
+                        }
+                        split => split,
+                    },
                     exit => (body, exit),
                 };
                 (body.to_owned(), exit)
@@ -63,12 +94,21 @@ impl Output {
         let says_error = OPENS_WITH_ERROR.is_match(head(text, 80).as_bytes())
             || fields.get("error").is_some_and(|error| !["false", "\"\""].contains(&error.raw()));
         let body = without_colour(body);
-        Self {
-            body,
-            is_records,
-            exit,
-            failed: flagged || exit.map_or(says_error, |exit| exit != 0),
-        }
+        let says_error = if shows_file {
+            let is_message = !action.is_command
+                && first_line(text).contains(':')
+                && text.lines().nth(2).is_none();
+            says_error && (text.starts_with('<') || is_message || !is_content(text))
+        } else {
+            let only_edits = action.is_atomic
+                && !action.changes.is_empty()
+                && (action.is_alone || !action.is_command);
+            let line = head(first_line(&body), VERDICT_BYTES).as_bytes();
+            let is_rejected = MENTIONS_FAILURE.is_match(line) && !DENIES_FAILURE.is_match(line);
+            says_error || only_edits && is_rejected
+        };
+        let failed = flagged || exit.map_or(says_error, |exit| exit != 0);
+        Self { body, is_records, exit, failed, refused: flagged && exit.is_none(), is_running }
     }
 
     /// Whether the agent cut something out, after which line numbers cannot be counted.
@@ -107,6 +147,7 @@ impl Output {
         let status = match self.exit {
             Some(exit) if action.is_command || self.failed => format!("exit {exit}"),
             _ if self.failed => "failed".into(),
+            _ if self.is_running => "still running".into(),
             _ if errors.is_empty() => "ok".into(),
             _ => "ran".into(),
         };
@@ -132,6 +173,17 @@ impl Output {
             .lines()
             .rfind(|line| line.contains(char::is_alphanumeric) && !line.starts_with("</"))
     }
+}
+
+fn first_line(text: &str) -> &str {
+    head(text.trim_start().lines().next().unwrap_or(""), 600)
+}
+
+/// Whether a call that shows a file gave that file, and not the reason why it could not.
+fn is_content(text: &str) -> bool {
+    let last = text.trim_end().lines().next_back().unwrap_or("");
+    !last.is_empty()
+        && ![first_line(text), last].iter().any(|line| CANNOT_READ.is_match(line.as_bytes()))
 }
 
 /// Without a header, only a command's own first or last line can give its status.

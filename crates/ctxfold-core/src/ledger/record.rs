@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashSet;
 
+use super::doubt::Doubts;
 use super::files::Path;
 use super::names;
 use crate::estimate_tokens;
@@ -22,10 +23,15 @@ pub(super) struct Record {
     pub(super) kind: Kind,
     /// The call or the remark, on one line.
     pub(super) label: String,
+    /// The same for two runs of one call.
+    pub(super) key: Option<u64>,
     pub(super) outcome: String,
+    /// Whether the call is known to have ended well.
+    pub(super) succeeded: bool,
     pub(super) errors: Vec<String>,
     /// The files that it changed.
     pub(super) changed: Vec<Path>,
+    pub(super) doubts: Doubts,
     pub(super) passages: Vec<Passage>,
 }
 

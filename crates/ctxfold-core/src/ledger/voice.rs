@@ -52,6 +52,8 @@ pub(crate) fn call_in_text(reply: &str) -> Option<&str> {
 pub(super) enum Voice {
     User,
     Output,
+    /// Starts as output does, but is short and bare enough for a person to have typed it.
+    Unsure,
     /// Not the user's, but not marked as this agent marks output: it may be a complaint that the
     /// call was malformed, so nothing says that the call ran.
     Unmarked,
@@ -64,10 +66,19 @@ pub(super) fn of(text: &str, follows_action: bool, calls_in_text: bool) -> Voice
     let is_tagged = text.trim_start().starts_with(['<', '[']) && text.trim_end().ends_with('>');
     let looks_printed = text.trim().is_empty() || text.lines().nth(4).is_some();
     match (is_marked, follows_action, calls_in_text) {
+        (true, true, false) if !is_wrapped(text) && !looks_printed => Voice::Unsure,
         (true, ..) if follows_action || calls_in_text || is_tagged => Voice::Output,
         (false, true, true) if looks_printed => Voice::Unmarked,
         _ => Voice::User,
     }
+}
+
+/// Whether `text` is output inside a tag, which a person would not type.
+pub(super) fn is_wrapped(text: &str) -> bool {
+    let text = text.trim();
+    text.starts_with(['<', '['])
+        && (text.ends_with('>') || text.contains("</"))
+        && OUTPUT.is_match(head(text, 200).as_bytes())
 }
 
 /// `text` without the blocks that an agent put before or after it.

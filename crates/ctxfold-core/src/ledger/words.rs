@@ -3,17 +3,17 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::attached::{Attached, Item};
 use super::voice;
 use crate::budget::{fair_cap, share};
 use crate::clip::{MIN_CLIPPED_TOKENS, clip_text};
+use crate::estimate_tokens;
 use crate::note::{self, BLOCK_TOKENS, Pointer};
 use crate::part::Media;
 use crate::signal::{has_rule, rule_lines};
 use crate::text::fingerprint;
-use crate::{estimate_tokens, marker};
 
 const MAX_OPENING_PARTS: usize = 48;
-const MAX_OPENING_MEDIA: usize = 8;
 const MAX_LATER: usize = 400;
 const MAX_LATER_TOKENS: usize = 300_000;
 /// No fold shows more of one message than this.
@@ -25,12 +25,12 @@ const RECENT: usize = 2;
 
 pub(super) const OPENING: &str = "Opening";
 pub(super) const PINNED: &str = "Pinned";
+const UNSURE: &str = "Message or tool output";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Words {
     opening: Vec<Word>,
-    /// The opening's images and files: message number, JSON block, tokens.
-    media: Vec<(usize, Arc<str>, usize)>,
+    attached: Attached,
     later: Vec<Word>,
     opened: bool,
 }
@@ -46,6 +46,8 @@ struct Word {
     is_rule: bool,
     is_injected: bool,
     is_repeated: bool,
+    /// Whether it may be a tool's output, which must not take the place of the current request.
+    is_unsure: bool,
     answered: Option<usize>,
 }
 
@@ -77,13 +79,14 @@ impl Word {
             is_rule: has_rule(&text),
             is_injected: voice::without_injected(&text).is_empty(),
             is_repeated: false,
+            is_unsure: false,
             answered: None,
             text: text.into(),
         }
     }
 
     fn worth(&self) -> (bool, bool, bool) {
-        (!self.is_repeated, self.is_rule, self.tokens <= SHORT_TOKENS)
+        (!self.is_repeated, self.is_rule && !self.is_unsure, self.tokens <= SHORT_TOKENS)
     }
 
     fn block(&self, kind: &str, tokens: usize, pointer: &Pointer) -> String {
@@ -108,9 +111,8 @@ impl Words {
         if text.trim().is_empty() {
             return;
         }
-        if let Some(last) =
-            self.later.last_mut().or(self.opening.last_mut()).filter(|last| last.message < message)
-        {
+        let last = self.later.iter_mut().rfind(|word| !word.is_unsure);
+        if let Some(last) = last.or(self.opening.last_mut()).filter(|last| last.message < message) {
             last.answered = reply;
         }
         match is_opening {
@@ -120,17 +122,28 @@ impl Words {
     }
 
     pub(super) fn add_media(&mut self, message: usize, media: &Media) {
-        if !self.opened && self.media.len() < MAX_OPENING_MEDIA {
-            self.media.push((message, marker::strip(media.block.raw()).into(), media.tokens));
-        }
+        let request = self.newest().map(|word| word.message);
+        self.attached.add(message, media, !self.opened, request);
+    }
+
+    /// Adds text that was taken for a tool's output, but may be a rule of the user's.
+    pub(super) fn add_unsure(&mut self, message: usize, text: &str) {
+        let word = Word { is_unsure: true, ..Word::new(message, text) };
+        self.later.retain(|earlier| !earlier.is_unsure || earlier.key != word.key);
+        self.add_later(word);
+    }
+
+    fn newest(&self) -> Option<&Word> {
+        self.later.iter().rfind(|word| !word.is_unsure)
     }
 
     /// Adds words that an earlier compaction carried.
     pub(super) fn inherit(&mut self, heading: &str, text: &str) {
-        let kind = [OPENING, PINNED].into_iter().find(|kind| heading.starts_with(kind));
+        let kind = [OPENING, PINNED, UNSURE].into_iter().find(|kind| heading.starts_with(kind));
         let heading = format!("{}, from an earlier compaction", kind.unwrap_or("Message"));
         let word = Word { heading: Some(heading.into()), ..Word::new(1, text) };
         match kind {
+            Some(UNSURE) => self.add_later(Word { is_unsure: true, ..word }),
             Some(_) if self.opening.len() < MAX_OPENING_PARTS => self.opening.push(word),
             _ => self.add_later(word),
         }
@@ -162,19 +175,18 @@ impl Words {
     pub(crate) fn needs(&self, folded: usize) -> WordRoom {
         let size =
             |words: &[Word]| upto(words, folded).iter().map(|word| word.tokens).sum::<usize>();
-        let media =
-            self.media.iter().filter(|(message, ..)| *message <= folded).map(|(.., tokens)| tokens);
         let (others, current) = self.split_current(folded);
         WordRoom {
-            opening: size(&self.opening) + media.sum::<usize>(),
-            current: size(current),
-            others: size(others),
+            opening: size(&self.opening)
+                + self.attached.tokens(|item| item.is_opening && item.message <= folded),
+            current: size(&current) + self.attached.tokens(|item| is_in(&current, item.message)),
+            others: size(&others),
         }
     }
 
     /// What the other words would take if each long one showed only its start and end.
     pub(crate) fn starts(&self, folded: usize) -> usize {
-        let others = self.split_current(folded).0.iter().filter(|word| !word.is_repeated);
+        let others = self.split_current(folded).0.into_iter().filter(|word| !word.is_repeated);
         others.map(|word| word.tokens.min(SHORT_TOKENS)).sum()
     }
 
@@ -185,16 +197,23 @@ impl Words {
         room: WordRoom,
         pointer: &Pointer,
     ) -> Written {
-        let mut written = self.write_opening(folded, room.opening, pinned, pointer);
+        let mut carried = Vec::new();
+        let mut written = self.write_opening(folded, room.opening, pinned, pointer, &mut carried);
         written.text.extend(pinned.iter().map(|text| note::block(PINNED, text)));
 
         let (others, current) = self.split_current(folded);
-        let cap = fair_cap(current.iter().map(|word| word.tokens), room.current);
-        let allowed = allot(others, room.others).into_iter().chain(current.iter().map(|_| cap));
+        let sizes = || current.iter().map(|word| word.tokens);
+        let is_current = |item: &Item| is_in(&current, item.message);
+        let for_text = self.attached.fit(is_current, sizes().sum(), room.current, &mut carried);
+        let cap = fair_cap(sizes(), for_text);
+        let allowed = allot(&others, room.others).into_iter().chain(current.iter().map(|_| cap));
         let mut left_out = 0;
-        for (word, tokens) in others.iter().chain(current).zip(allowed) {
+        let mut words: Vec<_> = others.iter().chain(&current).zip(allowed).collect();
+        words.sort_by_key(|(word, _)| word.message);
+        for (word, tokens) in words {
             if tokens >= word.tokens.min(MIN_CLIPPED_TOKENS) {
-                written.text.push_str(&word.block("Message", tokens, pointer));
+                let kind = if word.is_unsure { UNSURE } else { "Message" };
+                written.text.push_str(&word.block(kind, tokens, pointer));
                 written.count += 1;
             } else {
                 left_out += 1;
@@ -203,15 +222,20 @@ impl Words {
         if left_out > 0 && room.others > 0 {
             written.text.push_str(&format!("({left_out} more are left out.)\n"));
         }
+        written.media = self.attached.blocks(&carried);
+        if room.opening + room.current + room.others > 0 {
+            written.text.push_str(&self.attached.left_out(folded, &carried));
+        }
         written
     }
 
     fn write_opening(
         &self,
         folded: usize,
-        mut room: usize,
+        room: usize,
         pinned: &[String],
         pointer: &Pointer,
+        carried: &mut Vec<usize>,
     ) -> Written {
         let is_pinned =
             |word: &&Word| word.heading.is_some() && pinned.iter().any(|pin| **pin == *word.text);
@@ -220,12 +244,8 @@ impl Words {
         let sizes =
             |injected| opening.iter().filter(move |w| w.is_injected == injected).map(|w| w.tokens);
         let mut written = Written::default();
-        for (_, block, tokens) in self.media.iter().filter(|(message, ..)| *message <= folded) {
-            if tokens + sizes(false).sum::<usize>().min(room / 2) <= room {
-                written.media.push(block.to_string());
-                room -= tokens;
-            }
-        }
+        let is_opening = |item: &Item| item.is_opening && item.message <= folded;
+        let room = self.attached.fit(is_opening, sizes(false).sum(), room, carried);
         // The request comes before the context that an agent wrapped it in.
         let for_injected = sizes(true).sum::<usize>().min(share(room, 0.25));
         // Equal shares of a small room would leave nothing of any part, so the first is served first.
@@ -248,15 +268,23 @@ impl Words {
     }
 
     /// The later words that are folded: all but the current request, and that.
-    fn split_current(&self, folded: usize) -> (&[Word], &[Word]) {
-        let words = upto(&self.later, folded);
-        let Some(newest) = self.later.last().filter(|_| words.len() == self.later.len()) else {
-            return (words, &[]);
-        };
+    fn split_current(&self, folded: usize) -> (Vec<Word>, Vec<Word>) {
+        let newest = self.newest().filter(|newest| newest.message <= folded);
         // Inherited words share one number, so only the last of them can be the current request.
-        let is_current = |word: &&Word| word.message == newest.message && word.heading.is_none();
-        words.split_at(words.len() - words.iter().rev().take_while(is_current).count().max(1))
+        let is_current = |word: &Word| {
+            newest.is_some_and(|newest| {
+                std::ptr::eq(word, newest)
+                    || word.message == newest.message && word.heading.is_none()
+            })
+        };
+        let (current, others): (Vec<_>, Vec<_>) =
+            upto(&self.later, folded).iter().partition(|word| is_current(word));
+        (others.into_iter().cloned().collect(), current.into_iter().cloned().collect())
     }
+}
+
+fn is_in(words: &[Word], message: usize) -> bool {
+    words.iter().any(|word| word.message == message)
 }
 
 fn upto(words: &[Word], folded: usize) -> &[Word] {

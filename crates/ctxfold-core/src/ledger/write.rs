@@ -162,9 +162,9 @@ fn errors(index: &Index, folded: usize, tokens: usize) -> Vec<String> {
         .filter(|record| record.message <= folded && !record.errors.is_empty());
     let entries = failed.filter(|record| listed.insert(record.errors.last())).take(MAX_ERRORS).map(
         |record| {
-            let last_run = index.records.iter().rfind(|later| later.label == record.label);
-            let passed =
-                last_run.filter(|later| later.errors.is_empty() && !record.label.ends_with('…'));
+            let last_run =
+                index.records.iter().rfind(|later| later.key.is_some() && later.key == record.key);
+            let passed = last_run.filter(|later| later.succeeded && later.errors.is_empty());
             let passed =
                 passed.map(|later| format!(" (no error when run again at #{})", later.message));
             let label = shorten(&record.label, 80);

@@ -17,4 +17,5 @@ mod simple;
 mod support;
 mod templates;
 mod too_full;
+mod truth;
 mod waiting;
