@@ -30,7 +30,7 @@ pub struct Meter {
 }
 
 /// The estimated size of a view.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ViewSize {
     pub(crate) estimate: usize,
     /// The part that every provider counts.

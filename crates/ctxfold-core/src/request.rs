@@ -1,6 +1,7 @@
 //! A request body on its way to a provider. Agents resend their whole history on every step, so
 //! what was learnt about each message is remembered, and a step reads only what is new.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::envelope::Envelope;
@@ -166,7 +167,7 @@ fn memo_key(kind: &str, text: &str) -> [u8; 32] {
     blake3::keyed_hash(&key, text.as_bytes()).into()
 }
 
-fn read_tools(json: &str, memo: &dyn Memo) -> (usize, Option<String>) {
+pub(crate) fn read_tools(json: &str, memo: &dyn Memo) -> (usize, Option<String>) {
     let key = memo_key("tools", json);
     if let Some(Noted(Kind::Tools(known))) = memo.get(&key) {
         return (*known).clone();
@@ -182,14 +183,25 @@ fn read_message(
     entry: Node,
     memo: &dyn Memo,
 ) -> Result<Message, Passed> {
-    let (key, span) = (memo_key(format.wire().name(), entry.raw()), entry.span_in(source));
-    let message = match memo.get(&key) {
+    let message = remembered(format, source, entry.span_in(source), memo);
+    let message = message.map_err(|_| Passed::Unreadable)?;
+    if message.shape.is_vendors { Err(Passed::Vendors) } else { Ok(message) }
+}
+
+/// The message at `span`, which is read only if `memo` does not know its bytes.
+pub(crate) fn remembered(
+    format: Format,
+    source: &Arc<String>,
+    span: Range<usize>,
+    memo: &dyn Memo,
+) -> Result<Message, String> {
+    let key = memo_key(format.wire().name(), &source[span.clone()]);
+    Ok(match memo.get(&key) {
         Some(Noted(Kind::Message(shape))) => Message::known(source, span, shape),
         _ => {
-            let message = Message::within(format, source, span).map_err(|_| Passed::Unreadable)?;
+            let message = Message::within(format, source, span)?;
             memo.put(key, Noted(Kind::Message(Arc::clone(&message.shape))));
             message
         }
-    };
-    if message.shape.is_vendors { Err(Passed::Vendors) } else { Ok(message) }
+    })
 }

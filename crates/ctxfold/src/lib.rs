@@ -35,6 +35,7 @@ pub mod store;
 mod strategy;
 #[cfg(any(feature = "http", feature = "postgres"))]
 mod tls;
+mod views;
 
 pub use agent::{Agent, Event, Tool, ToolError, Turn, tool_fn};
 pub use async_trait::async_trait;
@@ -65,7 +66,7 @@ pub use strategy::{
 #[doc(hidden)]
 pub mod internal {
     pub use ctxfold_core::recall::{Query, Search, hits_page, readable};
-    pub use ctxfold_core::{Breakdown, Inspection, Large, RecordedPrompt, Tally};
+    pub use ctxfold_core::{Breakdown, Inspection, Large, RecordedPrompt, Resent, Tally};
     pub use ctxfold_core::{count_turns, decode_text};
 
     pub use crate::config::age::{AGE_UNITS, parse_age};
@@ -73,6 +74,7 @@ pub mod internal {
     #[cfg(feature = "postgres")]
     pub use crate::store::postgres::postgres_place;
     pub use crate::strategy::summarise::{Summarised, summarise};
+    pub use crate::views::{Viewed, Views};
 
     /// Replays of recorded conversations.
     pub mod replay {

@@ -41,6 +41,12 @@ impl Format {
 
     /// The format of the first message that could be in no other; failing that, of the body.
     pub(crate) fn detect(body: Option<&Object>, messages: &[Node]) -> Self {
+        let of_body =
+            || Self::ALL.into_iter().find(|f| body.is_some_and(|b| f.wire().owns_body(b)));
+        Self::of_messages(messages).or_else(of_body).unwrap_or(Self::Chat)
+    }
+
+    pub(crate) fn of_messages(messages: &[Node]) -> Option<Self> {
         let of_message = |message: &Node| {
             let message = message.object()?;
             let blocks = message.items("content").into_iter().filter_map(Node::object);
@@ -48,9 +54,7 @@ impl Format {
             let kinds: Vec<&str> = kinds.iter().map(AsRef::as_ref).collect();
             Self::ALL.into_iter().find(|format| format.wire().owns_message(&message, &kinds))
         };
-        let of_body =
-            || Self::ALL.into_iter().find(|f| body.is_some_and(|b| f.wire().owns_body(b)));
-        messages.iter().find_map(of_message).or_else(of_body).unwrap_or(Self::Chat)
+        messages.iter().find_map(of_message)
     }
 }
 
