@@ -1,0 +1,34 @@
+"""When to compact."""
+
+from dataclasses import dataclass
+
+from ctxfold import _native
+from ctxfold._values import check_count
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopControl:
+    """The thresholds. Compaction starts at whichever is reached first."""
+
+    compaction_trigger_ratio: float = 0.85
+    """A share of the window, above 0 and at most 1."""
+    reserved_context_size: int | None = None
+    """Tokens kept free for the reply."""
+
+    def __post_init__(self) -> None:
+        ratio, reserve = self.compaction_trigger_ratio, self.reserved_context_size
+        if reserve is not None:
+            check_count("reserved_context_size", reserve)
+        _native.Engine("ledger", None, None, ratio, reserve, None)
+
+
+def should_auto_compact(
+    token_count: int, max_context_size: int, *, trigger_ratio: float, reserved_context_size: int
+) -> bool:
+    """Whether a context has reached `trigger_ratio` of the window, or leaves only the reserve."""
+    check_count("token_count", token_count)
+    check_count("max_context_size", max_context_size)
+    check_count("reserved_context_size", reserved_context_size)
+    return _native.should_auto_compact(
+        token_count, max_context_size, trigger_ratio, reserved_context_size
+    )

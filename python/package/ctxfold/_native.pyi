@@ -1,0 +1,86 @@
+from typing import final
+
+__all__ = [
+    "VERSION",
+    "Client",
+    "Engine",
+    "Error",
+    "Job",
+    "NoRoomError",
+    "Outcome",
+    "SummaryError",
+    "recall_tool",
+    "should_auto_compact",
+]
+
+VERSION: str
+
+class Error(Exception): ...
+class NoRoomError(Error): ...
+class SummaryError(Error): ...
+
+@final
+class Client:
+    def __new__(
+        cls,
+        format: str,
+        base_url: str,
+        model: str,
+        api_key: str,
+        window: int | None,
+        timeout: float,
+    ) -> Client: ...
+
+@final
+class Outcome:
+    @property
+    def messages(self) -> list[tuple[int, None] | tuple[int | None, str]]: ...
+    @property
+    def compacted(self) -> bool: ...
+    @property
+    def summary_failure(self) -> str | None: ...
+    @property
+    def receipt(self) -> str: ...
+    @property
+    def tokens(self) -> int: ...
+    @property
+    def usage(self) -> tuple[int, int] | None: ...
+
+@final
+class Job:
+    def advance(self) -> str | Outcome: ...
+    def answer(self, text: str) -> None: ...
+    def fail(self, why: str) -> None: ...
+    def close(self) -> None: ...
+
+@final
+class Engine:
+    def __new__(
+        cls,
+        strategy: str,
+        keep: int | None,
+        window: int | None,
+        ratio: float,
+        reserve: int | None,
+        format: str | None,
+    ) -> Engine: ...
+    def view(
+        self,
+        messages: list[object],
+        system: object,
+        tools: object,
+        usage: object,
+        summariser: Client | str | None,
+    ) -> Job: ...
+    def compact(
+        self,
+        messages: list[object],
+        system: object,
+        tools: object,
+        focus: str | None,
+        summariser: Client | str | None,
+    ) -> Job: ...
+    def recall(self, messages: list[object], arguments: object) -> str: ...
+
+def recall_tool(format: str) -> str: ...
+def should_auto_compact(tokens: int, window: int, ratio: float, reserve: int) -> bool: ...

@@ -1,0 +1,24 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+import servers
+
+
+@pytest.fixture
+def serve():
+    """Starts `test-provider` with these flags, until the test ends."""
+    program = os.environ.get("CTXFOLD_TEST_PROVIDER")
+    if not program:
+        pytest.exit("CTXFOLD_TEST_PROVIDER is not set; start the tests with python/test", 2)
+    with ExitStack() as stack:
+        yield lambda flags="": stack.enter_context(servers.provider(program, *flags.split()))
+
+
+@pytest.fixture(autouse=True)
+def isolated_environment(monkeypatch):
+    """Keeps the developer's keys, tracing and proxy out of the tests."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "LANGCHAIN_", "LANGSMITH_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
