@@ -19,6 +19,10 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const LINGER: Duration = Duration::from_secs(10);
 /// No more than this is set aside on a client's word, or unpacked before its size is known.
 const TRUSTED_BYTES: usize = 8 << 20;
+/// A decoder holds its whole window, whose size the sender chooses. HTTP allows zstd 8 MiB (RFC 9659)
+/// and Brotli 16 MiB, but the libraries go up to 128 MiB and, after this first byte, to 1 GiB.
+const ZSTD_WINDOW_LOG: u32 = 23;
+const BROTLI_LARGE_WINDOW: u8 = 0x11;
 
 pub(crate) struct Received {
     /// Exactly as it came.
@@ -118,7 +122,12 @@ fn decoder<'a>(encoding: &str, packed: &'a [u8]) -> Option<Box<dyn Read + 'a>> {
     Some(match encoding {
         "gzip" | "x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(packed)),
         "deflate" => Box::new(flate2::read::ZlibDecoder::new(packed)),
-        "zstd" => Box::new(zstd::Decoder::with_buffer(packed).ok()?),
+        "zstd" => {
+            let mut decoder = zstd::Decoder::with_buffer(packed).ok()?;
+            decoder.window_log_max(ZSTD_WINDOW_LOG).ok()?;
+            Box::new(decoder)
+        }
+        "br" if packed.first() == Some(&BROTLI_LARGE_WINDOW) => return None,
         "br" => Box::new(brotli_decompressor::Decompressor::new(packed, 1 << 16)),
         _ => return None,
     })
