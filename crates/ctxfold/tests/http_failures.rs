@@ -127,3 +127,17 @@ async fn errors_and_debug_hold_no_secret_and_stay_one_short_line() {
         assert!(!error.contains(char::is_control));
     }
 }
+
+#[tokio::test]
+async fn what_follows_the_end_of_a_stream_does_not_decide_its_error() {
+    let (error, end) = ("error: {\"code\":\"context_length_exceeded\"}\n\n", "data: [DONE]\n\n");
+    for format in FORMATS {
+        for (body, is_overflow) in [([error, end], true), ([end, error], false)] {
+            // Under this label the provider sends it as one chunk.
+            let (_provider, model) =
+                scripted(format, [Answer::raw(200, "text/plain", body.concat())]);
+            let error = ask(&model).await.unwrap_err();
+            assert_eq!(matches!(error, ModelError::Overflow { .. }), is_overflow, "{error}");
+        }
+    }
+}

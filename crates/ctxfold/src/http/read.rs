@@ -22,6 +22,7 @@ use crate::{ModelError, OnText};
 /// The longest replies have 128,000 tokens, and an event of about 300 bytes for each.
 const MAX_REPLY_BYTES: usize = 64 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
+const DONE: &str = "[DONE]";
 
 /// A response body that is bounded in size and in silence.
 pub(super) struct Source {
@@ -166,7 +167,7 @@ impl Reader {
         start: &mut Vec<u8>,
         on_text: OnText<'_>,
     ) -> Result<bool, Failure> {
-        let (mut fault, mut has_events) = (None, false);
+        let (mut fault, mut has_events, mut is_done) = (None, false, false);
         let mut events = source.events(start, &mut fault);
         while let Some(event) = events.next().await {
             let event = event
@@ -175,8 +176,9 @@ impl Reader {
             match (event.event.as_deref(), data) {
                 (Some("error"), _) => return Err(refusal(200, data.as_bytes())),
                 (Some("ping"), _) | (_, "") => {}
-                (_, "[DONE]") => {
+                (_, DONE) => {
                     self.turn.done();
+                    is_done = true;
                     break;
                 }
                 _ => {
@@ -189,6 +191,11 @@ impl Reader {
             }
         }
         drop(events);
+        // What follows the end was read only if it shared a chunk with it, so it must not count.
+        if is_done && let Some(at) = start.windows(DONE.len()).position(|at| at == DONE.as_bytes())
+        {
+            start.truncate(at + DONE.len());
+        }
         fault.map_or(Ok(has_events), Err)
     }
 }
