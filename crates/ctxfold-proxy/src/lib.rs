@@ -8,6 +8,8 @@ mod caller;
 mod connections;
 mod exchange;
 mod folds;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod guarded;
 mod inflight;
 mod keeper;

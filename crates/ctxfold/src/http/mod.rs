@@ -134,6 +134,13 @@ impl HttpModel {
         self.connection.send(&body, Instant::now(), None, on_text).await
     }
 
+    /// Reads a response that no server sent.
+    #[cfg(fuzzing)]
+    pub async fn read_response(&self, response: reqwest::Response) -> Result<Reply, ModelError> {
+        let reply = read::read_reply(&self.connection, response, &mut |_| {}).await;
+        reply.map_err(|failure| failure.error)
+    }
+
     fn quirks(&self) -> MutexGuard<'_, Quirks> {
         self.quirks.lock().unwrap_or_else(PoisonError::into_inner)
     }
