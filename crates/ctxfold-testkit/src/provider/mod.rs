@@ -76,6 +76,7 @@ pub struct ProviderBuilder {
     window: usize,
     list_window: bool,
     count_output: bool,
+    forgetful: bool,
     model: String,
     rules: Rules,
     api_key: Option<String>,
@@ -88,6 +89,7 @@ pub struct ProviderBuilder {
 #[derive(Default)]
 struct State {
     queue: VecDeque<Answer>,
+    served: usize,
     log: Vec<Received>,
     cache: HashSet<blake3::Hash>,
 }
@@ -106,6 +108,11 @@ impl ProviderBuilder {
     /// Counts a request's output cap against the window too.
     pub fn count_output(self) -> Self {
         Self { count_output: true, ..self }
+    }
+
+    /// Keeps no record of requests and no prompt cache, so that it can run for hours.
+    pub fn forgetful(self) -> Self {
+        Self { forgetful: true, ..self }
     }
 
     /// Lists this model instead of [`Provider::MODEL`]. Requests may name any.
@@ -182,6 +189,7 @@ impl Provider {
             window: 1_000_000,
             list_window: false,
             count_output: false,
+            forgetful: false,
             model: Self::MODEL.into(),
             rules: Rules::DEFAULT,
             api_key: None,

@@ -47,11 +47,14 @@ async fn handle(settings: Arc<ProviderBuilder>, request: Request) -> Response {
     let fixed = settings.judge(&mut request);
     let (serial, answer) = {
         let mut state = settings.state();
-        if let (Some(api), None) = (request.api, &fixed) {
-            request.cached_tokens = read_and_fill(&mut state.cache, api, &request.body);
+        if !settings.forgetful {
+            if let (Some(api), None) = (request.api, &fixed) {
+                request.cached_tokens = read_and_fill(&mut state.cache, api, &request.body);
+            }
+            state.log.push(request.clone());
         }
-        state.log.push(request.clone());
-        (state.log.len(), fixed.or_else(|| state.queue.pop_front()))
+        state.served += 1;
+        (state.served, fixed.or_else(|| state.queue.pop_front()))
     };
     // A test's closure may block, to hold one answer back while others go ahead.
     let respond = || tokio::task::block_in_place(|| (settings.responder)(&request));

@@ -33,6 +33,10 @@ struct Args {
     #[arg(long)]
     signed_thinking: bool,
 
+    /// Keep no record of requests, which leaves /stats empty
+    #[arg(long)]
+    forgetful: bool,
+
     /// How ctxfold's requests for a summary are answered
     #[arg(long, value_enum, default_value_t = Summary::Ok)]
     summary: Summary,
@@ -78,6 +82,9 @@ fn main() -> std::io::Result<()> {
         .report("/requests", stats::requests);
     if !args.unlisted {
         builder = builder.list_window();
+    }
+    if args.forgetful {
+        builder = builder.forgetful();
     }
     let provider = builder.respond(move |request| args.answer(request)).start();
     println!("{}", provider.url());
