@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ctxfold::store::{FoldQuery, Found, MessageId, StoredFold, StoredMessage, Tip};
-use ctxfold::{Fold, Role};
+use ctxfold::{Fold, Format, Role};
 use ctxfold_core::{Request, handle};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
@@ -141,6 +141,7 @@ impl Folds {
     pub(crate) fn made(
         &self,
         fold: Arc<Fold>,
+        format: Format,
         chain: &Chain,
         previous: Option<&Known>,
     ) -> Arc<Known> {
@@ -148,9 +149,11 @@ impl Folds {
         let parent = previous.and_then(|known| {
             if known.is_saved() { Some(known.handle.clone()) } else { known.parent.clone() }
         });
+        // The original is on another thread's heap, and has as much again in spare capacity.
+        let stored = fold.to_stored();
         Arc::new(Known {
-            bytes: fold.to_stored().len(),
-            fold,
+            bytes: stored.len(),
+            fold: Fold::from_stored(format, &stored).map_or(fold, Arc::new),
             handle,
             parent,
             generation,

@@ -94,7 +94,7 @@ pub struct Proxy {
     recalls: Semaphore,
     /// A fold takes a thread and several times its history in memory, and more at once than there
     /// are cores would end no sooner.
-    fold_slots: Semaphore,
+    fold_slots: Arc<Semaphore>,
     in_flight: Arc<InFlight>,
     metrics: Arc<Metrics>,
 }
@@ -152,7 +152,8 @@ impl Proxy {
             summaries: Summaries::new(Arc::clone(&store), summary_model, config.proxy.retention),
             memo: MessageMemo(Cache::new(REMEMBERED_MESSAGES)),
             recalls: Semaphore::new(recall::MAX_AT_ONCE),
-            fold_slots: Semaphore::new(available_parallelism().map_or(1, usize::from).max(2)),
+            fold_slots: Semaphore::new(available_parallelism().map_or(1, usize::from).max(2))
+                .into(),
             in_flight: Arc::default(),
             settings,
             unopened,

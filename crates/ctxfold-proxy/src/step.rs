@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::http::request::Parts;
-use ctxfold::{Budget, CompactOptions, CompactionResult, Compactor, Error, Meter, Reason};
+use ctxfold::{Budget, CompactOptions, CompactionResult, Compactor, Error, History, Meter, Reason};
 use ctxfold_core::{Outbound, Request, window_after_overflow};
 use tokio::runtime::Handle;
-use tokio::task::block_in_place;
+use tokio::task::spawn_blocking;
 
 use crate::Proxy;
 use crate::caller::Caller;
@@ -256,7 +256,12 @@ impl Step {
                 return false;
             }
         };
-        self.fold = Some(proxy.folds.made(fold, &self.chain, self.fold.as_deref()));
+        self.fold = Some(proxy.folds.made(
+            fold,
+            self.request.history.format(),
+            &self.chain,
+            self.fold.as_deref(),
+        ));
         self.meter.rewritten();
         self.is_repeat = false;
         if self.commits_first {
@@ -282,12 +287,19 @@ impl Step {
     async fn fold_by_ledger(&mut self, options: CompactOptions) -> Result<CompactionResult, Error> {
         let ready = self.proxy.summaries.ready(&self.request, &self.chain).await;
         let options = ready.into_iter().fold(options, CompactOptions::summary);
-        let _slot = self.proxy.fold_slots.acquire().await;
-        // It calls no model, so it is all computation.
-        block_in_place(|| {
-            Handle::current()
-                .block_on(self.proxy.ledger.compact(&mut self.request.history, &options))
-        })
+        let slot = Arc::clone(&self.proxy.fold_slots).acquire_owned().await;
+        let empty = History::new(self.request.history.format());
+        let (proxy, mut history) =
+            (Arc::clone(&self.proxy), std::mem::replace(&mut self.request.history, empty));
+        // It calls no model, so it is all computation. `block_in_place` would move the server from
+        // thread to thread, and glibc keeps a heap for each, which the caches would fill in turn.
+        let work = spawn_blocking(move || {
+            let _slot = slot;
+            (Handle::current().block_on(proxy.ledger.compact(&mut history, &options)), history)
+        });
+        let (result, history) = work.await.expect("a fold neither panics nor is aborted");
+        self.request.history = history;
+        result
     }
 
     pub(crate) fn upstream_model(&self) -> Option<ctxfold::HttpModel> {
