@@ -10,6 +10,8 @@ from soak.conversation import Conversation
 
 STREAM_ENDS = {"chat": b"[DONE]", "anthropic": b"message_stop", "responses": b"response.completed"}
 HANG_UP_SHARE = 0.03
+# The proxy caches one fold for each conversation, so only many short ones fill that cache.
+LONG_SHARE = 0.12
 
 
 class Client(Thread):
@@ -26,7 +28,8 @@ class Client(Thread):
             while True:
                 conversation = Conversation(self.random)
                 self.conversations += 1
-                for _ in range(self.random.randint(5, 35)):
+                is_long = self.random.random() < LONG_SHARE
+                for _ in range(self.random.randint(*((10, 35) if is_long else (2, 5)))):
                     if self.stop.wait(due - time.monotonic()):
                         return
                     due += self.interval

@@ -30,6 +30,9 @@ class Conversation:
             "content-type": "application/json",
         }
         self.steps = [json.dumps(self._request(BRIEFING))]
+        # It is resumed close to its first fold.
+        for _ in range(6):
+            self.advance()
 
     def body(self, stream: bool) -> bytes:
         is_responses = self.api == "responses"
