@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::task::block_in_place;
 
+use crate::buffers::Buffers;
 use crate::inflight::Held;
 use crate::refusal::Refusal;
 
@@ -50,8 +51,9 @@ pub(crate) async fn receive(
     headers: &HeaderMap,
     chunks: &mut BodyDataStream,
     held: &mut Held,
+    buffers: &Buffers,
 ) -> Result<Received, Refusal> {
-    let mut bytes = Vec::with_capacity(stated_length(headers)?.unwrap_or(0).min(TRUSTED_BYTES));
+    let mut bytes = buffers.take(stated_length(headers)?.unwrap_or(0).min(TRUSTED_BYTES));
     while let Some(chunk) =
         tokio::time::timeout(IDLE_TIMEOUT, chunks.next()).await.map_err(|_| Refusal::SlowBody)?
     {
@@ -69,6 +71,7 @@ pub(crate) async fn receive(
     }
     Ok(match String::from_utf8(bytes).map(Arc::new) {
         Ok(text) => {
+            buffers.offer(&text);
             Received { bytes: Bytes::from_owner(SharedText(Arc::clone(&text))), text: Some(text) }
         }
         Err(not_text) => Received { bytes: not_text.into_bytes().into(), text: None },

@@ -33,7 +33,8 @@ pub(crate) async fn compact(
 ) -> Result<Response, Refusal> {
     let mut held = Held::new(&proxy.in_flight);
     let target = proxy.upstream.target(parts)?;
-    let Received { bytes, text } = body::receive(&parts.headers, body, &mut held).await?;
+    let Received { bytes, text } =
+        body::receive(&parts.headers, body, &mut held, &proxy.buffers).await?;
     let arrived = Instant::now();
     let request = text.filter(|_| proxy.config.compaction.auto).and_then(|text| {
         let is_small = text.len() <= INLINE_BYTES;

@@ -4,6 +4,7 @@
 //! any release.
 
 mod body;
+mod buffers;
 mod caller;
 mod connections;
 mod exchange;
@@ -39,6 +40,7 @@ use tokio::sync::{Semaphore, watch};
 
 pub use crate::recall::RemoteRecall;
 
+use crate::buffers::Buffers;
 use crate::caller::Callers;
 use crate::folds::Folds;
 use crate::guarded::GuardedStore;
@@ -91,6 +93,7 @@ pub struct Proxy {
     windows: Windows,
     summaries: Summaries,
     memo: MessageMemo,
+    buffers: Buffers,
     recalls: Semaphore,
     /// A fold takes a thread and several times its history in memory, and more at once than there
     /// are cores would end no sooner.
@@ -151,6 +154,7 @@ impl Proxy {
             windows: Windows::new(Arc::clone(&store), window),
             summaries: Summaries::new(Arc::clone(&store), summary_model, config.proxy.retention),
             memo: MessageMemo(Cache::new(REMEMBERED_MESSAGES)),
+            buffers: Buffers::default(),
             recalls: Semaphore::new(recall::MAX_AT_ONCE),
             fold_slots: Semaphore::new(available_parallelism().map_or(1, usize::from).max(2))
                 .into(),

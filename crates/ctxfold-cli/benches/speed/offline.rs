@@ -18,19 +18,21 @@ pub(crate) async fn fold() {
     let body = bodies.find(|body| tokens(body.clone()) >= FOLDED_TOKENS).unwrap();
     let compactor = Compactor::default();
     let options = CompactOptions::new(compactor.budget(FOLDED_TOKENS, None).unwrap());
-    let (mut parses, mut folds) = (Vec::new(), Vec::new());
+    let (mut parses, mut reads, mut folds) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..21 {
         parses.push(parse_time(&body));
         let (copy, started) = (body.clone(), Instant::now());
         let mut transcript = Transcript::parse(copy).unwrap();
+        reads.push(milliseconds(started));
+        let started = Instant::now();
         let result = compactor.compact(transcript.history_mut(), &options).await.unwrap();
         folds.push(milliseconds(started));
         assert!(result.fold.is_some());
     }
-    let (parse, fold) = (median(parses), median(folds));
+    let (parse, read, fold) = (median(parses), median(reads), median(folds));
     println!(
-        "A fold of {FOLDED_TOKENS} tokens ({} kB), from the JSON: {fold:.1} ms, {:.1} parses of \
-         {parse:.2} ms",
+        "A fold of {FOLDED_TOKENS} tokens ({} kB): {fold:.1} ms, {:.1} parses of {parse:.2} ms; \
+         reading and counting them first: {read:.1} ms",
         body.len() / 1000,
         fold / parse,
     );

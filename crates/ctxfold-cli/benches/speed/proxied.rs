@@ -18,35 +18,37 @@ pub(crate) async fn delay() {
     let upstream = upstream().await;
     println!("The delay that a proxy adds to a growing request (median, less the direct time)");
     for (bytes, steps) in [(400_000, 41), (4_000_000, 41), (40_000_000, 15)] {
-        let mut servers = vec![
-            ("ctxfold, all of it fits", Server::ctxfold(&upstream, "100m").await),
-            ("ctxfold, a fold in force", Server::ctxfold(&upstream, "100k").await),
-        ];
+        println!("  {} kB", bytes / 1000);
+        for (name, window) in [("all of it fits", "100m"), ("a fold in force", "100k")] {
+            let server = Server::ctxfold(&upstream, window).await;
+            measure(&format!("ctxfold, {name}"), &server, &upstream, bytes, steps).await;
+        }
         if let Some(program) = std::env::var("LITELLM").ok().filter(|_| bytes < 1_000_000) {
-            servers.push(("LiteLLM", Server::litellm(&program, &upstream).await));
-        }
-        let (client, mut session) = (client(&upstream), Session::new(0, bytes));
-        let (mut parses, mut times) = (Vec::new(), vec![Vec::new(); servers.len() + 1]);
-        for _ in 0..WARM_UP_STEPS + steps {
-            session.step();
-            let body = session.body(false);
-            parses.push(parse_time(&body));
-            let body = Bytes::from(body);
-            let urls = servers.iter().map(|(_, server)| &server.url).chain([&upstream]);
-            for (url, times) in urls.zip(&mut times) {
-                let started = Instant::now();
-                post(&client, url, body.clone()).await.unwrap();
-                times.push(milliseconds(started));
-            }
-        }
-        let warm = |mut times: Vec<f64>| median(times.split_off(WARM_UP_STEPS));
-        let (parse, direct) = (warm(parses), warm(times.pop().unwrap()));
-        println!("  {} kB: direct {direct:.2} ms, one parse {parse:.2} ms", bytes / 1000);
-        for ((name, _), times) in servers.iter().zip(times) {
-            let added = warm(times) - direct;
-            println!("    {name:26} {added:7.2} ms  {:6.2} parses", added / parse);
+            let server = Server::litellm(&program, &upstream).await;
+            measure("LiteLLM", &server, &upstream, bytes, steps).await;
         }
     }
+}
+
+/// One server at a time, since what one does after a reply would slow the next.
+async fn measure(name: &str, server: &Server, upstream: &str, bytes: usize, steps: usize) {
+    let (client, mut session) = (client(upstream), Session::new(0, bytes));
+    let [mut parses, mut direct, mut proxied]: [Vec<f64>; 3] = Default::default();
+    for _ in 0..WARM_UP_STEPS + steps {
+        session.step();
+        let body = session.body(false);
+        parses.push(parse_time(&body));
+        let body = Bytes::from(body);
+        for (url, times) in [(upstream, &mut direct), (&server.url, &mut proxied)] {
+            let started = Instant::now();
+            post(&client, url, body.clone()).await.unwrap();
+            times.push(milliseconds(started));
+        }
+    }
+    let [parse, direct, proxied] =
+        [parses, direct, proxied].map(|mut times| median(times.split_off(WARM_UP_STEPS)));
+    let added = proxied - direct;
+    println!("    {name:26} {added:7.2} ms, {:5.2} parses of {parse:.2} ms", added / parse);
 }
 
 /// Each request adds `steps`, so that every conversation is folded as it streams.
