@@ -48,6 +48,19 @@ def test_a_replica_killed_mid_fold_leaves_nothing_and_another_goes_on(
     assert_no_refusal(gateway)
 
 
+def test_a_backend_does_not_wait_for_a_lock_once_its_replica_has_left(
+    gateway: Gateway, postgres: Postgres, database: str
+) -> None:
+    replica = gateway.replica()
+    talk = about_to_fold([replica])
+    waiting = "SELECT 1 FROM pg_locks WHERE relation = 'ctxfold.messages'::regclass AND NOT granted"
+    with postgres.locking(database, "ctxfold.messages"), closing(talk.send(replica)):
+        until(lambda: postgres.sql(database, waiting))
+        replica.process.kill()
+        until(lambda: not postgres.sql(database, waiting))
+        assert postgres.sql(database, "SELECT count(*) FROM ctxfold.folds") == "0"
+
+
 def test_a_replica_killed_during_a_simple_summary_is_not_waited_for(gateway: Gateway) -> None:
     stuck = gateway.stack.enter_context(relay.to(gateway.provider.port))
     upstream = f"http://127.0.0.1:{stuck.port}"

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use deadpool_postgres::{Manager, ManagerConfig, Pool, RecyclingMethod, Runtime};
+use deadpool_postgres::{Hook, Manager, ManagerConfig, Pool, RecyclingMethod, Runtime};
 use tokio::sync::Semaphore;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -73,6 +73,14 @@ impl PostgresStore {
         let unchecked = ManagerConfig { recycling_method: RecyclingMethod::Fast };
         let manager = Manager::from_config(config, MakeRustlsConnect::new(tls), unchecked);
         let pool = Pool::builder(manager).max_size(pool_size).create_timeout(timeout);
+        // A backend that waits for a lock does not otherwise notice that we have given up on it,
+        // and the pool would open one after another. Servers before 14 refuse the setting.
+        let pool = pool.post_create(Hook::async_fn(|client, _| {
+            Box::pin(async move {
+                let _ = client.batch_execute("SET client_connection_check_interval = 1000").await;
+                Ok(())
+            })
+        }));
         let pool = pool.runtime(Runtime::Tokio1).build();
         Ok(Self {
             pool: pool.map_err(|why| StoreError::Other(format!("{place}: {why}")))?,
