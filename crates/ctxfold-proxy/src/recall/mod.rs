@@ -51,9 +51,16 @@ pub(crate) async fn serve(
     let body = timeout(DEADLINE, to_bytes(body, MAX_BODY_BYTES)).await;
     let body = body.map_err(|_| Refusal::SlowBody)?;
     let body = body.map_err(|_| Refusal::BadRequest("the body is cut short, or over 64 KiB"))?;
-    let asked = serde_json::from_slice(&body).map_err(|why| {
+    let asked: Asked = serde_json::from_slice(&body).map_err(|why| {
         Refusal::Recall(StatusCode::BAD_REQUEST, format!("the arguments are wrong: {why}"))
     })?;
+    let (has_query, has_number) = (asked.request.query.is_some(), asked.request.message.is_some());
+    let lacking = match route {
+        "search" => (!has_query).then_some("give a query"),
+        "message" => (!has_number).then_some("give a message's number"),
+        _ => (!has_query && !has_number).then_some("give a query or a message's number"),
+    };
+    lacking.map_or(Ok(()), |why| Err(Refusal::Recall(StatusCode::BAD_REQUEST, why.into())))?;
     let answering = async {
         let _turn = proxy.recalls.acquire().await;
         answer(proxy, route, parts, asked).await

@@ -98,7 +98,9 @@ async fn a_bad_call_is_told_why_and_a_failing_store_is_not_named() {
         ("recall", json!({"query": "till"}), 400, "missing field `handle`"),
         ("recall", json!({"handle": handle, "page": -1}), 400, "whole number"),
         ("recall", json!({"handle": handle, "query": "x".repeat(70_000)}), 400, "64 KiB"),
-        ("recall", json!({"handle": handle}), 404, "give a query"),
+        ("recall", json!({"handle": handle}), 400, "give a query"),
+        ("search", json!({"handle": handle, "qeury": "till"}), 400, "give a query"),
+        ("message", json!({"handle": handle}), 400, "number"),
         ("messages", json!({}), 404, "the routes are"),
     ] {
         let reply = ask(&proxy, route, Some(KEY), body).await;
