@@ -28,6 +28,12 @@ def view(history, **options):
         (lambda: Compactor(99, control=0.5), TypeError, "control must be a LoopControl"),
         (lambda: Compactor(99, strategy=SimpleCompaction()), ValueError, "needs a model"),
         (lambda: SimpleCompaction().compact_sync(work(9)), ValueError, "needs a model"),
+        (lambda: SimpleCompaction(None), TypeError, "must be a whole number"),
+        (
+            lambda: ctxfold.should_auto_compact(9, 99, trigger_ratio=85, reserved_context_size=0),
+            ValueError,
+            "ratio is 85, but",
+        ),
         (lambda: SimpleCompaction(-2), ValueError, "max_preserved_messages is -2"),
         (lambda: LoopControl(compaction_trigger_ratio=85), ValueError, "ratio is 85, but"),
         (

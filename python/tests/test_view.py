@@ -5,6 +5,7 @@ import copy
 import itertools
 import json
 import logging
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -197,3 +198,33 @@ def test_recall_finds_and_reads_what_was_folded():
 )
 def test_recall_tells_the_model_of_its_mistakes(arguments, why):
     assert why in Compactor(WINDOW).recall(work(2), **arguments)
+
+
+def test_an_async_llm_stays_on_one_event_loop():
+    loops = []
+
+    async def llm(prompt):
+        loops.append(asyncio.get_running_loop())
+        return "The work goes on."
+
+    for steps in (20, 21):
+        Compactor(WINDOW, llm=llm).view(work(steps))
+    assert len(loops) > 1
+    assert len(set(loops)) == 1
+
+
+@pytest.mark.parametrize("kind", ["audio", "video", "media"])
+def test_a_recording_is_counted_as_one_and_not_as_text(kind):
+    block = {"type": kind, "base64": "QUJD" * 60_000, "mime_type": "audio/wav"}
+    history = [{"role": "user", "content": [{"type": "text", "text": "What is said?"}, block]}]
+    assert Compactor(32_000).view(history) == history
+
+
+def test_the_fold_counts_every_message_that_it_leaves_out():
+    history = []
+    for order in range(1000):
+        history.append({"role": "user", "content": f"Where is order {order}?"})
+        history.append({"role": "assistant", "content": "It has shipped."})
+    view = json.dumps(Compactor(4000).view(history))
+    left_out = int(re.search(r"\((\d+) more are left out", view)[1])
+    assert left_out + view.count("Where is order") == 1000

@@ -3,16 +3,19 @@
 from ctxfold import _native
 from ctxfold._compactor import Compactor, recall_tool
 from ctxfold._control import LoopControl, should_auto_compact
-from ctxfold._llm import HttpModel
+from ctxfold._llm import HttpModel, Llm
 from ctxfold._native import Error, NoRoomError, SummaryError
 from ctxfold._strategies import CompactionResult, LedgerCompaction, SimpleCompaction
+from ctxfold._values import Format
 
 __all__ = [
     "CompactionResult",
     "Compactor",
     "Error",
+    "Format",
     "HttpModel",
     "LedgerCompaction",
+    "Llm",
     "LoopControl",
     "NoRoomError",
     "SimpleCompaction",

@@ -29,6 +29,7 @@ def should_auto_compact(
     check_count("token_count", token_count)
     check_count("max_context_size", max_context_size)
     check_count("reserved_context_size", reserved_context_size)
+    LoopControl(compaction_trigger_ratio=trigger_ratio)
     return _native.should_auto_compact(
         token_count, max_context_size, trigger_ratio, reserved_context_size
     )

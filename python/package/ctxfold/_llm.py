@@ -3,14 +3,31 @@
 import asyncio
 import inspect
 import logging
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import final
 
 from ctxfold._native import Client, Job, Outcome, SummaryError
 from ctxfold._values import Format, check_count
 
 log = logging.getLogger("ctxfold")
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    def __del__(self) -> None:
+        self.close()
+
+
+class _PerThread(threading.local):
+    @cached_property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """It lasts, since an async client's connections belong to the loop that opened them."""
+        return _Loop()
+
+
+_thread = _PerThread()
 
 
 @final
@@ -103,7 +120,12 @@ def _wait_for(reply: Awaitable[object]) -> object:
         if inspect.iscoroutine(reply):
             reply.close()
         raise RuntimeError("an async llm needs `view_async` or `compact` inside an event loop")
-    return asyncio.run(wait())
+    task = _thread.loop.create_task(wait())
+    try:
+        return _thread.loop.run_until_complete(task)
+    finally:
+        if task.cancel():
+            _thread.loop.run_until_complete(asyncio.wait([task]))
 
 
 def _text(reply: object) -> str:

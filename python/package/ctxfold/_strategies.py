@@ -102,6 +102,9 @@ class SimpleCompaction(Strategy):
     max_preserved_messages: int = 2
     """How many of the last user or assistant messages to keep, with their tool results."""
 
+    def __post_init__(self) -> None:
+        check_count("max_preserved_messages", self.max_preserved_messages)
+
 
 def _result(outcome: Outcome, given: list[object]) -> CompactionResult:
     usage = outcome.usage

@@ -54,7 +54,7 @@ fn known_block<'a>(node: Node<'a>, block: &Object<'a>) -> Option<Part<'a>> {
         })
     };
     Some(match block.string("type").as_deref().unwrap_or("text") {
-        "text" | "input_text" | "output_text" => Part::Text(text("text")?),
+        "text" | "input_text" | "output_text" | "text-plain" => Part::Text(text("text")?),
         "refusal" => Part::Text(text("refusal")?),
         "thinking" => signed("thinking", "signature"),
         "redacted_thinking" => signed("thinking", "data"),
@@ -75,8 +75,9 @@ fn known_block<'a>(node: Node<'a>, block: &Object<'a>) -> Option<Part<'a>> {
         }
         "document" if is_text_document(block) => return None,
         "document" | "file" | "input_file" => media("file", by_size(DOCUMENT_BYTES_PER_TOKEN)),
-        "input_audio" | "audio_url" => media("audio", by_size(RECORDING_BYTES_PER_TOKEN)),
-        "video_url" => media("video", by_size(RECORDING_BYTES_PER_TOKEN)),
+        "audio" | "input_audio" | "audio_url" => media("audio", by_size(RECORDING_BYTES_PER_TOKEN)),
+        "media" => media("file", by_size(RECORDING_BYTES_PER_TOKEN)),
+        "video" | "video_url" => media("video", by_size(RECORDING_BYTES_PER_TOKEN)),
         _ => return None,
     })
 }

@@ -32,6 +32,8 @@ pub(crate) struct Words {
     opening: Vec<Word>,
     attached: Attached,
     later: Vec<Word>,
+    /// How many later ones the index had no room for.
+    dropped: usize,
     opened: bool,
 }
 
@@ -157,6 +159,7 @@ impl Words {
             let least = self.later.iter().enumerate().min_by_key(|(_, word)| word.worth());
             let Some((at, _)) = least else { break };
             tokens -= self.later.remove(at).tokens;
+            self.dropped += 1;
         }
         self.later.push(word);
     }
@@ -207,7 +210,7 @@ impl Words {
         let for_text = self.attached.fit(is_current, sizes().sum(), room.current, &mut carried);
         let cap = fair_cap(sizes(), for_text);
         let allowed = allot(&others, room.others).into_iter().chain(current.iter().map(|_| cap));
-        let mut left_out = 0;
+        let mut left_out = self.dropped;
         let mut words: Vec<_> = others.iter().chain(&current).zip(allowed).collect();
         words.sort_by_key(|(word, _)| word.message);
         for (word, tokens) in words {
