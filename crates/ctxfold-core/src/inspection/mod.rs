@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::breakdown::media_tokens;
+use crate::ledger::files_read;
 use crate::part::Part;
 use crate::text::one_line;
 use crate::{History, Message, Role, ToolCall};
@@ -64,7 +65,7 @@ impl Inspection {
             for (id, tokens) in results(&message) {
                 let call = made.0.get(&id);
                 tools.add(call.map_or("unknown", |call| &call.name), tokens);
-                let read = call.map(calls::files_read).unwrap_or_default();
+                let read = call.map(files_read).unwrap_or_default();
                 read.iter().for_each(|path| files.add(path, tokens / read.len()));
             }
         }

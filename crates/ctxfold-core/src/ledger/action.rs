@@ -2,6 +2,7 @@
 
 use super::doubt::Doubts;
 use super::{command, patch, script};
+use crate::ToolCall;
 use crate::json::{Node, Object};
 use crate::text::{fingerprint, one_line};
 
@@ -169,6 +170,14 @@ impl Action {
             }
         }
     }
+}
+
+/// The files that a call prints, whole or in part, each once.
+pub(crate) fn files_read(call: &ToolCall) -> Vec<String> {
+    let mut files = Action::of_call(&call.name, &call.arguments).read;
+    files.sort();
+    files.dedup();
+    files
 }
 
 /// Whether a word of a command could name a file.

@@ -26,6 +26,7 @@ mod voice;
 mod words;
 mod write;
 
+pub(crate) use action::files_read;
 pub(crate) use index::Index;
 pub(crate) use record::bare_line;
 pub(crate) use seen::Seen;
