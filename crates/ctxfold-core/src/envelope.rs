@@ -1,5 +1,6 @@
 //! All of a request body but its messages.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::json::{Node, Object, splice};
@@ -58,15 +59,19 @@ impl Envelope {
         Some(budget.lowered_cap(cap, tokens)?.max(least)).filter(|lowered| *lowered < cap)
     }
 
-    /// `text` with other messages, another cap, or both.
-    pub(crate) fn write(&self, text: &str, messages: Option<String>, cap: Option<usize>) -> String {
-        let mut edits: Vec<_> =
-            messages.map(|messages| (self.messages.clone(), messages)).into_iter().collect();
+    /// `text` with another list of messages, given in pieces, with another cap, or with both.
+    pub(crate) fn write(&self, text: &str, list: Option<Vec<&str>>, cap: Option<usize>) -> String {
+        let mut edits: Vec<(Range<usize>, Cow<str>)> = Vec::new();
+        if let Some(pieces) = list {
+            let start = self.messages.start;
+            edits.extend(pieces.into_iter().map(|piece| (start..start, piece.into())));
+            edits.push((self.messages.clone(), "".into()));
+        }
         if let Some(cap) = cap {
-            edits.extend(self.caps.iter().map(|(span, _)| (span.clone(), cap.to_string())));
+            edits.extend(self.caps.iter().map(|(span, _)| (span.clone(), cap.to_string().into())));
             let thinking = self.thinking.clone().filter(|(_, budget)| *budget >= cap);
             let lowered = (cap * 3 / 4).max(MIN_THINKING_TOKENS);
-            edits.extend(thinking.map(|(span, _)| (span, lowered.to_string())));
+            edits.extend(thinking.map(|(span, _)| (span, lowered.to_string().into())));
         }
         splice(text, edits)
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::json::Node;
-use crate::{Format, Message, marker};
+use crate::{Format, History, Message, marker};
 
 /// Eighty bits: too many to guess, and few enough for a model to copy.
 const HANDLE_CHARS: usize = 16;
@@ -48,6 +48,15 @@ impl MessageId {
     pub fn then_exactly(self, message: &Message) -> Self {
         Self(blake3::keyed_hash(&self.0, message.json().as_bytes()).into())
     }
+}
+
+/// The id after each number of a whole history's messages, from none to all.
+pub fn chain_ids(scope: &str, history: &History) -> Vec<MessageId> {
+    let mut ids = vec![MessageId::root(scope, history.format())];
+    for message in history.since(0) {
+        ids.push(ids[ids.len() - 1].then(message));
+    }
+    ids
 }
 
 /// Stored folds are found by this, so it must never change. A message and its blocks are `framing`;

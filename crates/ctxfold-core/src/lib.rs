@@ -54,7 +54,7 @@ pub use estimate::estimate_tokens;
 pub use fold::{Fold, Summary};
 pub use format::Format;
 pub use history::History;
-pub use identity::{MessageId, handle};
+pub use identity::{MessageId, chain_ids, handle};
 pub use inspection::{Inspection, Large, Tally};
 pub use ledger::Kept;
 pub use message::{Message, Role};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::envelope::Envelope;
 use crate::json::{Node, Object};
 use crate::message::Shape;
-use crate::{Budget, Format, History, Message, MessageId, Role, ViewSize, tool};
+use crate::{Budget, Format, History, Message, Role, ViewSize, tool};
 
 /// Remembers [`Noted`]s by a hash of the bytes that they describe.
 pub trait Memo {
@@ -104,15 +104,6 @@ impl Request {
         self.envelope.output_cap()
     }
 
-    /// The id of the chain after each number of messages, from none to all.
-    pub fn ids(&self, scope: &str) -> Vec<MessageId> {
-        let mut ids = vec![MessageId::root(scope, self.history.format())];
-        for message in self.history.since(0) {
-            ids.push(ids[ids.len() - 1].then(message));
-        }
-        ids
-    }
-
     /// The lengths at which an earlier request of this conversation can have ended, longest first.
     pub fn ends(&self) -> impl Iterator<Item = usize> {
         let messages = self.history.since(0);
@@ -148,8 +139,10 @@ impl Request {
     }
 }
 
-fn list_of(messages: &[Message]) -> String {
-    format!("[{}]", messages.iter().map(Message::json).collect::<Vec<_>>().join(","))
+/// A JSON list, in pieces, so that the messages are copied only once.
+fn list_of(messages: &[Message]) -> Vec<&str> {
+    let items = messages.iter().flat_map(|message| [",", message.json()]).skip(1);
+    ["["].into_iter().chain(items).chain(["]"]).collect()
 }
 
 fn is_vendors(body: &Object) -> bool {

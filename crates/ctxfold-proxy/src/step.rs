@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use axum::http::request::Parts;
 use ctxfold::{Budget, CompactOptions, CompactionResult, Compactor, Error, History, Meter, Reason};
-use ctxfold_core::{Outbound, Request, window_after_overflow};
+use ctxfold_core::{Outbound, Request, chain_ids, window_after_overflow};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
@@ -67,7 +67,8 @@ impl Step {
                 .map(|value| value.as_bytes()),
         );
 
-        let chain = Chain { ids: request.ids(&caller.scope), scope: caller.scope.clone(), lookup };
+        let ids = chain_ids(&caller.scope, &request.history);
+        let chain = Chain { ids, scope: caller.scope.clone(), lookup };
         let route = proxy.windows.route(&proxy.callers.key(&route_key));
         let trail = proxy.trails.own(&request, &chain);
         let keys = [Trails::key(&request, &chain), route.key.clone(), caller.verdict_key()];

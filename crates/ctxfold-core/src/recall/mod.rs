@@ -47,7 +47,7 @@ fn searchable(message: &Message) -> String {
                     json.strings().into_iter().filter(|string| string.raw().contains('\\'));
                 crate::json::splice(
                     &arguments,
-                    strings.map(|s| (s.span_in(&arguments), s.text().into())).collect(),
+                    strings.map(|s| (s.span_in(&arguments), s.text())).collect(),
                 )
             });
             format!("{} {}", call.name, plain.as_deref().unwrap_or(&arguments))

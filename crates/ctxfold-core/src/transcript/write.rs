@@ -28,7 +28,8 @@ impl Transcript {
                 let original = &self.source[envelope.messages.clone()];
                 let list = (view.is_some() || original.starts_with('['))
                     .then(|| list_like(original, &entries()));
-                envelope.write(&self.source, list, self.lowered_cap(budget))
+                let pieces = list.as_deref().map(|list| vec![list]);
+                envelope.write(&self.source, pieces, self.lowered_cap(budget))
             }
         };
         format!("{}\n", text.trim())

@@ -4,7 +4,7 @@ mod trails;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ctxfold_core::{Budget, Fold, History, Memo, Message, MessageId, Noted, Resent, Role};
+use ctxfold_core::{Budget, Fold, History, Memo, Message, Noted, Resent, Role, chain_ids};
 use hashlink::LruCache;
 
 use self::trails::{Trail, Trails};
@@ -51,7 +51,7 @@ impl Views {
         summariser: Option<Arc<dyn Model>>,
     ) -> Result<Viewed, Error> {
         let mut history = self.read(resent)?;
-        let ids = chain(&history);
+        let ids = chain_ids("", &history);
         let (len, mut trail, fold) = locked(&self.trails).find(&ids);
         if let Some(fold) = fold {
             history.apply(fold)?;
@@ -107,15 +107,6 @@ impl Memo for Views {
     fn put(&self, key: [u8; 32], noted: Noted) {
         locked(&self.memo).insert(key, noted);
     }
-}
-
-/// The id after each number of messages, from none to all.
-fn chain(history: &History) -> Vec<MessageId> {
-    let mut ids = vec![MessageId::root("", history.format())];
-    for message in (1..=history.len()).filter_map(|number| history.message(number)) {
-        ids.push(ids[ids.len() - 1].then(message));
-    }
-    ids
 }
 
 /// Whether the latest reply, which may be several items, comes straight after `len` messages.

@@ -1,6 +1,8 @@
 //! JSON read in place. Edits are splices into the original text, so every byte that an edit does
 //! not name passes through: key order, number spelling, unknown fields.
 
+mod scan;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
@@ -8,8 +10,11 @@ use std::ops::Range;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// The deepest nesting that is read. It bounds every recursion over JSON.
-pub(crate) const MAX_DEPTH: usize = 128;
+pub(crate) use self::scan::{MAX_DEPTH, too_deep};
+use self::scan::{Piece, Pieces, member_ends};
+
+/// The most keys and values in a request that is read. Each takes memory, however short it is.
+const MAX_MEMBERS: usize = 4_000_000;
 
 /// A slice of text that is one valid JSON value.
 #[derive(Clone, Copy, Debug)]
@@ -65,27 +70,25 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn object(self) -> Option<Object<'a>> {
-        let members = self.is_object().then(|| self.members())?;
-        Some(Object(members.chunks_exact(2).map(|pair| (pair[0].text(), pair[1])).collect()))
+        self.is_object().then(|| Object::of(&self.members()))
     }
 
-    /// A list's items, or an object's keys and values in turn. It checks nothing, and so skips over
-    /// strings several times as fast as the parser.
+    /// A list's items, or an object's keys and values in turn.
     fn members(self) -> Vec<Node<'a>> {
-        let (mut members, mut depth, mut start) = (Vec::new(), 0_isize, 1);
-        for piece in Pieces(self.0) {
-            let Piece::Syntax(syntax) = piece else { continue };
-            for (byte, at) in syntax.bytes().zip(Node(syntax).span_in(self.0)) {
-                let is_end = matches!(byte, b']' | b'}');
-                if depth == 1 && (is_end || byte == b',' || byte == b':' && self.is_object()) {
-                    let member = Node(self.0[start..at].trim_ascii());
-                    let is_empty_list = is_end && members.is_empty() && member.0.is_empty();
-                    members.extend((!is_empty_list).then_some(member));
-                    start = at + 1;
-                }
-                depth += isize::from(matches!(byte, b'[' | b'{')) - isize::from(is_end);
-            }
-        }
+        self.split(member_ends(self.0).filter_map(|(depth, at)| (depth == 1).then_some(at)))
+    }
+
+    /// The members that end at these offsets.
+    fn split(self, ends: impl Iterator<Item = usize>) -> Vec<Node<'a>> {
+        let (mut members, mut start) = (Vec::new(), 1);
+        let sign = |at: usize| self.0.as_bytes()[at];
+        ends.filter(|at| sign(*at) != b':' || self.is_object()).for_each(|at| {
+            let member = Node(self.0[start..at].trim_ascii());
+            let is_last = matches!(sign(at), b']' | b'}');
+            let is_empty_list = is_last && members.is_empty() && member.0.is_empty();
+            members.extend((!is_empty_list).then_some(member));
+            start = at + 1;
+        });
         members
     }
 
@@ -142,14 +145,30 @@ impl<'a> Object<'a> {
         Ok(object)
     }
 
+    fn of(members: &[Node<'a>]) -> Self {
+        Self(members.chunks_exact(2).map(|pair| (pair[0].text(), pair[1])).collect())
+    }
+
     /// The object and the items of its list under `key`. All is checked but those items, which the
     /// caller must check unless it knows them.
     pub(crate) fn around_items(text: &'a str, key: &str) -> Option<(Self, Vec<Node<'a>>)> {
-        let object = Node(text.trim_ascii()).object()?;
+        let whole = Some(Node(text.trim_ascii())).filter(|whole| whole.is_object())?;
+        let (mut outer, mut inner, mut count) = (Vec::new(), Vec::new(), 0);
+        member_ends(whole.0).take(MAX_MEMBERS + 1).for_each(|(depth, at)| {
+            count += 1;
+            match depth {
+                1 => outer.push(at),
+                2 => inner.push(at),
+                _ => {}
+            }
+        });
+        let object = (count <= MAX_MEMBERS).then(|| Self::of(&whole.split(outer.into_iter())))?;
         let Some(list) = object.get(key).filter(|list| list.is_array()) else {
             return Some((Self::parse(text).ok()?, Vec::new()));
         };
-        let items = list.items();
+        let span = list.span_in(whole.0);
+        let ends = inner.into_iter().filter(|at| span.contains(at));
+        let items = list.split(ends.map(|at| at - span.start));
         let inside = items.first().zip(items.last());
         let inside = inside.map(|(first, last)| first.span_in(text).start..last.span_in(text).end);
         let emptied = inside.map(|inside| (inside, String::new()));
@@ -206,63 +225,21 @@ pub(crate) fn array(items: &[String]) -> String {
     format!("[{}]", items.join(","))
 }
 
-/// `text` with each span replaced. The spans must not overlap.
-pub(crate) fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+/// `text` with each span replaced. The spans must not overlap; those that start together are
+/// written in their order.
+pub(crate) fn splice(text: &str, mut edits: Vec<(Range<usize>, impl AsRef<str>)>) -> String {
     edits.sort_by_key(|(span, _)| span.start);
-    let mut out = String::new();
+    let size =
+        edits.iter().fold(text.len(), |size, (span, new)| size - span.len() + new.as_ref().len());
+    let mut out = String::with_capacity(size);
     let mut copied = 0;
     for (span, replacement) in edits {
         out.push_str(&text[copied..span.start]);
-        out.push_str(&replacement);
+        out.push_str(replacement.as_ref());
         copied = span.end;
     }
     out.push_str(&text[copied..]);
     out
-}
-
-/// The offset at which `text` nests deeper than [`MAX_DEPTH`]. It need not be valid JSON.
-pub(crate) fn too_deep(text: &str) -> Option<usize> {
-    let mut depth = 0_usize;
-    for piece in Pieces(text) {
-        let Piece::Syntax(syntax) = piece else { continue };
-        for (at, byte) in syntax.bytes().enumerate() {
-            match byte {
-                b'[' | b'{' if depth == MAX_DEPTH => {
-                    return Some(Node(syntax).span_in(text).start + at);
-                }
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-        }
-    }
-    None
-}
-
-enum Piece<'a> {
-    String(Node<'a>),
-    Syntax(&'a str),
-}
-
-/// JSON text as its strings and the stretches between them.
-struct Pieces<'a>(&'a str);
-
-impl<'a> Iterator for Pieces<'a> {
-    type Item = Piece<'a>;
-
-    fn next(&mut self) -> Option<Piece<'a>> {
-        let bytes = self.0.as_bytes();
-        let is_string = *bytes.first()? == b'"';
-        let end = if is_string {
-            let escaped = |at| bytes[..at].iter().rev().take_while(|b| **b == b'\\').count() % 2;
-            memchr::memchr_iter(b'"', bytes).skip(1).find(|at| escaped(*at) == 0).map(|at| at + 1)
-        } else {
-            memchr::memchr(b'"', bytes)
-        };
-        let (piece, rest) = self.0.split_at(end.unwrap_or(bytes.len()));
-        self.0 = rest;
-        Some(if is_string { Piece::String(Node(piece)) } else { Piece::Syntax(piece) })
-    }
 }
 
 struct Fields;
@@ -358,9 +335,9 @@ mod tests {
     }
 
     #[test]
-    fn brackets_in_strings_are_not_nesting() {
-        assert_eq!(too_deep(&quote(&"[".repeat(500))), None);
-        assert_eq!(too_deep(&"[".repeat(128)), None);
-        assert_eq!(too_deep(&"[".repeat(129)), Some(128));
+    fn a_request_with_too_many_values_is_not_read() {
+        let with = |values| format!(r#"{{"m":[[{}0]]}}"#, "0,".repeat(values));
+        assert!(Object::around_items(&with(MAX_MEMBERS - 4), "m").is_some());
+        assert!(Object::around_items(&with(MAX_MEMBERS - 3), "m").is_none());
     }
 }
