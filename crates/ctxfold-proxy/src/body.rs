@@ -135,3 +135,22 @@ fn decoder<'a>(encoding: &str, packed: &'a [u8]) -> Option<Box<dyn Read + 'a>> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::body::Body;
+    use axum::response::IntoResponse;
+    use futures_util::stream;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_that_stops_arriving_gets_408() {
+        let chunks = stream::iter([Ok::<_, io::Error>("{")]).chain(stream::pending());
+        let mut chunks = Body::from_stream(chunks).into_data_stream();
+        let (mut held, started) = (Held::new(&Arc::default()), tokio::time::Instant::now());
+        let outcome = receive(&HeaderMap::new(), &mut chunks, &mut held, &Buffers::default()).await;
+        assert_eq!(outcome.err().unwrap().into_response().status(), 408);
+        assert_eq!(started.elapsed(), IDLE_TIMEOUT);
+    }
+}

@@ -3,13 +3,14 @@
 //! Use it through `ctxfold serve`. This crate's interface serves that command, and may change in
 //! any release.
 
+mod backoff;
 mod body;
 mod buffers;
 mod caller;
 mod connections;
 mod exchange;
 mod folds;
-#[cfg(fuzzing)]
+#[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod guarded;
 mod inflight;

@@ -124,10 +124,8 @@ impl Metrics {
         self.folds.get_or_create(&[("reason", label)]).inc();
     }
 
-    pub(crate) fn summary(&self, is_written: bool) {
-        self.summaries
-            .get_or_create(&[("outcome", if is_written { "written" } else { "failed" })])
-            .inc();
+    pub(crate) fn summary(&self, outcome: &'static str) {
+        self.summaries.get_or_create(&[("outcome", outcome)]).inc();
     }
 
     pub(crate) fn overflow(&self, is_retried: bool) {

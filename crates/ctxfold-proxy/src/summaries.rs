@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ctxfold::internal::{Summarised, summarise};
-use ctxfold::store::MessageId;
+use ctxfold::store::{MessageId, summaries_prefix};
 use ctxfold::{CompactOptions, Error, Fold, Model, ModelError, Strategy, Summary};
 use ctxfold_core::{Request, SummaryOrder, accept_summary, summary_ahead};
 use quick_cache::sync::Cache;
@@ -99,16 +99,28 @@ pub(crate) fn start_if_near(step: Step, tokens: usize, held: Held) {
         {
             return;
         }
-        let outcome = tokio::time::timeout(DEADLINE, write(&step, order)).await;
-        let outcome = outcome.unwrap_or(Err(ModelError::Timeout(DEADLINE).into()));
+        let is_skipped = step.route.facts().summary_backoff.skips();
+        let outcome = if is_skipped { "skipped" } else { attempt_to_write(&step, order).await };
         // The claim was short in case this replica died. Now no other is to try again.
         let lifetime = step.proxy.summaries.lifetime;
         let _ = store.call(READ_DEADLINE, |store| store.set_fact(&attempt, "", lifetime)).await;
-        step.proxy.metrics.summary(outcome.is_ok());
-        if let Err(why) = outcome {
-            tracing::warn!("no summary, so the ledger alone makes the next fold: {why}");
-        }
+        step.proxy.metrics.summary(outcome);
     });
+}
+
+/// Gives the outcome's label in the metrics.
+async fn attempt_to_write(step: &Step, order: SummaryOrder) -> &'static str {
+    let outcome = tokio::time::timeout(DEADLINE, write(step, order)).await;
+    let Err(why) = outcome.unwrap_or(Err(ModelError::Timeout(DEADLINE).into())) else {
+        step.route.facts().summary_backoff.accepted();
+        return "written";
+    };
+    // A provider's error costs nothing, and is likely to pass.
+    if matches!(why, Error::Summary(_)) {
+        step.route.facts().summary_backoff.rejected();
+    }
+    tracing::warn!("no summary, so the ledger alone makes the next fold: {why}");
+    "failed"
 }
 
 async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
@@ -169,5 +181,5 @@ fn is_about_shape(error: &ModelError) -> bool {
 }
 
 fn summary_key(request: &Request, chain: &Chain) -> String {
-    format!("summary {} {}", chain.lookup, chain.first_reply(request, 0))
+    format!("{}{}", summaries_prefix(&chain.lookup), chain.first_reply(request, 0))
 }

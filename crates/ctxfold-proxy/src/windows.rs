@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 use ctxfold::{HttpModel, Meter, Model};
 use quick_cache::sync::Cache;
 
+use crate::backoff::Backoff;
 use crate::guarded::GuardedStore;
 
 /// Providers raise their limits, and finding one again costs a single refused request.
@@ -49,6 +50,7 @@ pub(crate) struct Facts {
     pub(crate) meter: Meter,
     /// Whether the provider refused a summary request in the agent's own form.
     pub(crate) needs_flat_summary: bool,
+    pub(crate) summary_backoff: Backoff,
 }
 
 impl Windows {

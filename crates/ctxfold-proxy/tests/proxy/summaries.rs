@@ -97,6 +97,21 @@ async fn a_bad_one_never_lands_and_is_not_asked_for_on_every_step() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_model_that_keeps_writing_bad_ones_is_asked_less_often_but_one_that_is_down_is_not() {
+    let down = Answer::error(503, "busy").with_header("retry-after-ms", "1");
+    for (answer, is_paid) in [(Answer::blank(), true), (down, false)] {
+        let provider = strict().respond(summarising(answer)).start();
+        let proxy = Setup::of(&provider).config("").start().await;
+        proxy.walk(Api::Chat, &session(80)).await;
+
+        let failed = proxy.metric("summaries_total{outcome=\"failed\"}").await;
+        let skipped = proxy.metric("summaries_total{outcome=\"skipped\"}").await;
+        assert!(failed + skipped >= 7, "{failed} failed and {skipped} were skipped");
+        assert!(if is_paid { failed <= 4 } else { skipped == 0 }, "{failed}, {skipped}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_template_that_refuses_the_agents_form_gets_flat_transcripts_from_then_on() {
     let provider = strict().rules(Rules::MISTRAL).respond(summarising(Answer::text(NOTE))).start();
     let proxy = Setup::of(&provider).config("").start().await;

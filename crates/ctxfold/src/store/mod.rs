@@ -151,7 +151,8 @@ pub trait Store: Send + Sync {
 
 /// How the keys of the proxy's waiting summaries start. They do not name a fold, so the summaries
 /// of one lookup are forgotten together; a later summary covers what a lost one did.
-fn summaries_prefix(lookup: &str) -> String {
+#[doc(hidden)]
+pub fn summaries_prefix(lookup: &str) -> String {
     format!("summary {lookup} ")
 }
 
