@@ -74,7 +74,7 @@ pub fn conversation() -> History {
 }
 
 /// True if the view now fits. Otherwise there must be one of the two reasons that are documented.
-fn compact(history: &mut History, budget: Budget) -> bool {
+pub fn compact(history: &mut History, budget: Budget) -> bool {
     budget.is_due(history);
     match finished(Compactor::default().compact(history, &CompactOptions::new(budget))) {
         Ok(result) if result.receipt.unchanged == Some(Unchanged::ResultsPending) => false,

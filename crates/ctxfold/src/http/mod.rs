@@ -135,7 +135,8 @@ impl HttpModel {
     }
 
     /// Reads a response that no server sent.
-    #[cfg(fuzzing)]
+    #[cfg(feature = "fuzzing")]
+    #[doc(hidden)]
     pub async fn read_response(&self, response: reqwest::Response) -> Result<Reply, ModelError> {
         let reply = read::read_reply(&self.connection, response, &mut |_| {}).await;
         reply.map_err(|failure| failure.error)
