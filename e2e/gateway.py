@@ -28,10 +28,13 @@ class Gateway:
     logs: list[Path] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def replica(self, *flags: str, upstream: str = "", store: str = "") -> servers.Proxy:
+    def replica(
+        self, *flags: str, upstream: str = "", store: str = "", window: int | None = WINDOW
+    ) -> servers.Proxy:
         with self.lock:
             self.logs.append(log := self.folder / f"replica-{len(self.logs)}.log")
-        flags = ("--store", store or self.store, "--window", str(WINDOW), *flags)
+        flags += ("--store", store or self.store)
+        flags += ("--window", str(window)) if window else ()
         proxy = servers.proxy(self.ctxfold, upstream or self.provider.url, log, *flags)
         return self.stack.enter_context(proxy)
 

@@ -191,6 +191,12 @@ def test_a_deeply_nested_request_is_left_to_the_upstream(
     assert (status, "not valid JSON" in text) == (400, True)
 
 
+def test_a_request_with_too_many_values_is_left_to_the_upstream(capped: Capped) -> None:
+    body = b'{"model":"m","messages":[' + b"0," * 12_000_000 + b"]}"
+    status, text = answer(capped(SMALL_MIB), CHAT, body)
+    assert (status, "not valid JSON" in text) == (400, True)
+
+
 def run(command: list[str | Path], mebibytes: int) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         command,

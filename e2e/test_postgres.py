@@ -18,7 +18,7 @@ def test_it_passes_the_conformance_suite(postgres: Postgres) -> None:
     command = [built] if built else ["cargo", "test", "--workspace", "--test", "durable", "--"]
     env = ENVIRONMENT | {"CTXFOLD_TEST_POSTGRES": postgres.url("").rstrip("/")}
     done = subprocess.run(
-        [*command, "--ignored", "postgres::"], env=env, capture_output=True, text=True, check=False
+        [*command, "--ignored", "postgres"], env=env, capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"^test conformance::postgres::\w+ \.\.\. ok$", done.stdout, re.M)

@@ -7,9 +7,11 @@ import os
 import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import relay
-from gateway import Gateway, Talk, has_store
+import servers
+from gateway import WINDOW, Gateway, Talk, has_store
 from mcp import Client, StdioServerParameters
 from postgres import PASSWORD, Postgres, until
 from servers import Proxy
@@ -160,15 +162,29 @@ def test_messages_can_be_left_out(gateway: Gateway, postgres: Postgres, database
         assert "recall is off" in done.stderr
 
 
-def test_one_replica_at_a_time_prunes(gateway: Gateway, postgres: Postgres, database: str) -> None:
-    assert Talk.start("Read the gauges.").steps(gateway.replicas(1), 8).handle
+def test_a_window_that_one_replica_learns_is_used_by_another(
+    gateway: Gateway, provider_bin: Path, postgres: Postgres, database: str
+) -> None:
+    unlisted = servers.provider(provider_bin, "--window", str(WINDOW), "--unlisted")
+    url = gateway.stack.enter_context(unlisted).url
+    one, other = (gateway.replica("--no-summary", upstream=url, window=None) for _ in range(2))
+    assert Talk.start("Read the gauges.").steps([one], 9).handle
+    until(lambda: postgres.sql(database, "SELECT 1 FROM ctxfold.facts WHERE key LIKE 'window %'"))
+    assert Talk.start("Another task.").steps([other], 9).handle
+    assert (one.count("overflows"), other.count("overflows")) == (1, 0)
+
+
+def test_one_replica_at_a_time_prunes_and_each_fold_has_its_writers_retention(
+    gateway: Gateway, postgres: Postgres, database: str
+) -> None:
     # Pruning is due once an hour, and at the start.
     patient = gateway.replicas(3, "--retention", "30d")
     until(lambda: sum(proxy.count("prunes") for proxy in patient))
+    kept = Talk.start("Read the gauges.").steps(patient, 7)
     left = "SELECT count(*) FROM ctxfold.messages"
-    assert postgres.sql(database, left) != "0"
+    before = postgres.sql(database, left)
 
-    postgres.sql(database, "DELETE FROM ctxfold.facts")
-    gateway.replicas(2, "--retention", "1s")
-    until(lambda: postgres.sql(database, left) == "0")
+    assert Talk.start("Another task.").steps(gateway.replicas(2, "--retention", "1s"), 7).handle
+    until(lambda: postgres.sql(database, left) == before)
+    assert kept.recalled(patient[0], 3) == kept.messages[2]
     assert sum(proxy.count("prunes") for proxy in patient) == 1

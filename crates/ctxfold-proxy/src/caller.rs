@@ -3,24 +3,31 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::http::header::PROXY_AUTHORIZATION;
+use axum::http::header::{HeaderName, PROXY_AUTHORIZATION};
 use axum::http::request::Parts;
+use ctxfold::Config;
 use ctxfold_core::handle;
 use quick_cache::sync::Cache;
 
 use crate::guarded::GuardedStore;
 
-/// How the names of such headers end. Gateways put their own names before these.
-const CREDENTIAL_HEADERS: [&str; 7] = [
+/// How the names of such headers end, without `-` and `_`. Gateways put their own names before these.
+/// Stored folds belong to a hash of these headers, so one more here would strand its senders' folds.
+const CREDENTIAL_HEADERS: [&str; 11] = [
     "authorization",
-    "api-key",
     "apikey",
-    "subscription-key",
-    "virtual-key",
-    "auth-token",
-    "access-token",
+    "accesskey",
+    "authkey",
+    "secretkey",
+    "subscriptionkey",
+    "virtualkey",
+    "apitoken",
+    "accesstoken",
+    "authtoken",
+    "apisecret",
 ];
-const CREDENTIAL_PARAMETERS: [&str; 3] = ["key=", "api_key=", "api-key="];
+const CREDENTIAL_PARAMETERS: [&str; 5] =
+    ["key=", "api_key=", "api-key=", "apikey=", "access_token="];
 const SHARED_SCOPE: &str = "shared";
 /// How long the upstream's last word on a credential is believed.
 const VERDICT_LIFETIME: Duration = Duration::from_secs(600);
@@ -32,6 +39,7 @@ pub(crate) struct Callers {
     store: Arc<GuardedStore>,
     secret: [u8; 32],
     is_shared: bool,
+    more_headers: Vec<String>,
     /// Whether the upstream accepted each credential, and when.
     verdicts: Cache<String, (bool, Instant)>,
 }
@@ -56,16 +64,21 @@ impl Caller {
 }
 
 impl Callers {
-    pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32], is_shared: bool) -> Self {
-        Self { store, secret, is_shared, verdicts: Cache::new(REMEMBERED_CREDENTIALS) }
+    pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32], config: &Config) -> Self {
+        let (is_shared, more_headers) =
+            (config.proxy.shared, config.proxy.credential_headers.clone());
+        Self {
+            store,
+            secret,
+            is_shared,
+            more_headers,
+            verdicts: Cache::new(REMEMBERED_CREDENTIALS),
+        }
     }
 
     /// A key is the same caller whichever header it comes in.
     pub(crate) fn identify(&self, request: &Parts) -> Caller {
-        let headers = request.headers.iter().filter(|(name, _)| {
-            *name != PROXY_AUTHORIZATION
-                && CREDENTIAL_HEADERS.iter().any(|end| name.as_str().ends_with(end))
-        });
+        let headers = request.headers.iter().filter(|(name, _)| self.is_credential(name));
         let bare = headers.map(|(_, value)| match value.as_bytes().split_at_checked(7) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => token.trim_ascii(),
             _ => value.as_bytes(),
@@ -85,6 +98,12 @@ impl Callers {
             credential,
             stored_verdict: None,
         }
+    }
+
+    fn is_credential(&self, header: &HeaderName) -> bool {
+        let letters = header.as_str().replace(['-', '_'], "");
+        header != PROXY_AUTHORIZATION && CREDENTIAL_HEADERS.iter().any(|end| letters.ends_with(end))
+            || self.more_headers.iter().any(|name| header == name.as_str())
     }
 
     /// Whether the upstream lately accepted this caller, if it has said.

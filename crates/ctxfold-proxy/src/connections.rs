@@ -48,6 +48,7 @@ async fn converse(
     stream.set_timeout(Some(WRITE_TIMEOUT));
     let connection = http1::Builder::new()
         .max_buf_size(BUFFER_BYTES)
+        .max_header_size(BUFFER_BYTES)
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
         .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(routes));

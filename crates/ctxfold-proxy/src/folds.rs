@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
 use ctxfold::store::{FoldQuery, Found, MessageId, StoredFold, StoredMessage, Tip};
-use ctxfold::{Fold, Format, Role};
+use ctxfold::{Config, Fold, Format, Role};
 use ctxfold_core::{Request, handle};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use crate::guarded::{GuardedStore, Missed, READ_DEADLINE, WRITE_DEADLINE};
+use crate::guarded::{Access, GuardedStore, Missed};
 use crate::trails::Trail;
 
 const FOLD_CACHE_BYTES: u64 = 48 << 20;
@@ -18,6 +19,7 @@ pub(crate) struct Folds {
     store: Arc<GuardedStore>,
     secret: [u8; 32],
     keeps_messages: bool,
+    retention: Option<Duration>,
     by_handle: Cache<String, Arc<Known>, ByText>,
 }
 
@@ -79,7 +81,7 @@ impl Known {
 }
 
 impl Folds {
-    pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32], keeps_messages: bool) -> Self {
+    pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32], config: &Config) -> Self {
         let options = quick_cache::OptionsBuilder::new()
             .shards(1)
             .estimated_items_capacity(1000)
@@ -91,7 +93,8 @@ impl Folds {
             Default::default(),
             Default::default(),
         );
-        Self { store, secret, keeps_messages, by_handle }
+        let (keeps_messages, retention) = (config.proxy.keep_messages, config.proxy.retention);
+        Self { store, secret, keeps_messages, retention, by_handle }
     }
 
     /// The latest fold along the chain, and the facts with these keys, in one call to the store.
@@ -109,7 +112,7 @@ impl Folds {
         let tips = request.ends().take_while(|len| *len >= since).map(|len| chain.ids[len]);
         let mut query = FoldQuery::new(&chain.lookup, tips.collect::<Vec<_>>());
         (query.held, query.facts) = (held.as_ref().map(|known| known.handle.clone()), keys.into());
-        let found = self.store.call(READ_DEADLINE, |store| store.find_fold(&query)).await;
+        let found = self.store.call(Access::Read, |store| store.find_fold(&query)).await;
         let Ok(Found { handle, fold, facts, .. }) = found else {
             return (remembered, [const { None }; N]);
         };
@@ -178,6 +181,7 @@ impl Folds {
         );
         (stored.parent, stored.generation) = (known.parent.clone(), known.generation);
         (stored.scope, stored.lookup) = (chain.scope.clone(), Some(chain.lookup.clone()));
+        stored.expires = self.retention.and_then(|time| SystemTime::now().checked_add(time));
         let add = |from: usize| {
             let link = |at: usize| {
                 Some(StoredMessage::new(
@@ -188,7 +192,7 @@ impl Folds {
             };
             let kept = if self.keeps_messages { from..len } else { 0..0 };
             let (stored, messages) = (stored.clone(), kept.filter_map(link).collect());
-            self.store.call(WRITE_DEADLINE, |store| store.add_fold(stored, messages))
+            self.store.call(Access::WriteFold, |store| store.add_fold(stored, messages))
         };
         let parent = known.parent.as_ref().and_then(|parent| self.by_handle.get(parent));
         // Starting one message back shows whether the parent's messages are still there.
@@ -215,7 +219,7 @@ impl Folds {
     }
 
     pub(crate) async fn load(&self, handle: &str) -> Option<Arc<Known>> {
-        self.remember(self.store.call(READ_DEADLINE, |store| store.fold(handle)).await.ok()??)
+        self.remember(self.store.call(Access::Read, |store| store.fold(handle)).await.ok()??)
     }
 
     fn remember(&self, stored: StoredFold) -> Option<Arc<Known>> {

@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ctxfold::{Store, StoreError};
+use tokio::time::Instant;
 
 use crate::metrics::Metrics;
 
-pub(crate) const READ_DEADLINE: Duration = Duration::from_secs(2);
+const DEADLINE: Duration = Duration::from_secs(2);
 /// A first fold can bring hundreds of megabytes with it. A failing store is not given this long.
-pub(crate) const WRITE_DEADLINE: Duration = Duration::from_secs(20);
+const FOLD_DEADLINE: Duration = Duration::from_secs(20);
 /// After a failure the store is left alone this long, so that not every step waits for it.
 const REST: Duration = Duration::from_secs(3);
 const SUSPICION: Duration = Duration::from_secs(30);
@@ -19,10 +20,21 @@ const SUSPICION: Duration = Duration::from_secs(30);
 pub(crate) struct GuardedStore {
     /// `None` if it could not be opened.
     store: Option<Arc<dyn Store>>,
-    failed: Mutex<Option<Instant>>,
+    /// When each kind of [`Access`] last failed.
+    failed: Mutex<[Option<Instant>; 4]>,
     /// The facts that a task is writing, each with the value that it is to write next.
     unwritten: Mutex<HashMap<String, Option<String>>>,
     metrics: Arc<Metrics>,
+}
+
+/// A store that is full, read-only or being swept still has its folds, so a failure stops only calls
+/// of its own kind. If a read fails, all stop.
+#[derive(Clone, Copy)]
+pub(crate) enum Access {
+    Read,
+    WriteFact,
+    WriteFold,
+    Recall,
 }
 
 /// The store did not do it. Only a conflict leaves it in good standing.
@@ -39,7 +51,7 @@ impl GuardedStore {
 
     /// Whether it has gone without a failure lately.
     pub(crate) fn is_working(&self) -> bool {
-        self.store.is_some() && !self.failed_within(SUSPICION)
+        self.store.is_some() && self.failures().iter().flatten().all(|at| at.elapsed() >= SUSPICION)
     }
 
     /// For work that no step waits for, and whose slowness says nothing of the store's health.
@@ -61,7 +73,7 @@ impl GuardedStore {
         tokio::spawn(async move {
             while let Some(value) = guarded.take_unwritten(&key) {
                 let _ = guarded
-                    .call(READ_DEADLINE, |store| store.set_fact(&key, &value, lifetime))
+                    .call(Access::WriteFact, |store| store.set_fact(&key, &value, lifetime))
                     .await;
             }
         });
@@ -78,22 +90,28 @@ impl GuardedStore {
 
     pub(crate) async fn call<'a, T, F>(
         &'a self,
-        deadline: Duration,
+        access: Access,
         call: impl FnOnce(&'a dyn Store) -> F,
     ) -> Result<T, Missed>
     where
         F: Future<Output = Result<T, StoreError>>,
     {
-        let store =
-            self.store.as_deref().filter(|_| !self.failed_within(REST)).ok_or(Missed::Down)?;
-        let deadline = if self.failed_within(SUSPICION) { READ_DEADLINE } else { deadline };
+        let store = self
+            .store
+            .as_deref()
+            .filter(|_| !self.failed_within(access, REST))
+            .ok_or(Missed::Down)?;
+        let deadline = match access {
+            Access::WriteFold if !self.failed_within(access, SUSPICION) => FOLD_DEADLINE,
+            _ => DEADLINE,
+        };
         let why = match tokio::time::timeout(deadline, call(store)).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(StoreError::Conflict)) => return Err(Missed::Conflict),
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("it did not answer within {} s", deadline.as_secs()),
         };
-        self.report(&why);
+        self.report(access, &why);
         Err(Missed::Down)
     }
 
@@ -103,23 +121,45 @@ impl GuardedStore {
         tracing::error!("a stored fold is damaged, so another is made: {why}");
     }
 
-    fn report(&self, why: &str) {
-        *self.failed.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+    pub(crate) fn report(&self, access: Access, why: impl Display) {
+        self.failures()[access as usize] = Some(Instant::now());
         self.metrics.store_errors.inc();
-        tracing::error!(
-            "THE STORE IS FAILING, so folds are kept in memory only and cannot be recalled: {why}"
-        );
+        let effect = match access {
+            Access::Recall => "a recall was not answered",
+            _ => "new folds may be kept in memory only, where they cannot be recalled",
+        };
+        tracing::error!("THE STORE IS FAILING, so {effect}: {why}");
     }
 
-    fn failed_within(&self, time: Duration) -> bool {
-        let failed = *self.failed.lock().unwrap_or_else(PoisonError::into_inner);
-        failed.is_some_and(|at| at.elapsed() < time)
+    fn failed_within(&self, access: Access, time: Duration) -> bool {
+        let failures = [Access::Read, access].map(|kind| self.failures()[kind as usize]);
+        failures.iter().flatten().any(|at| at.elapsed() < time)
+    }
+
+    fn failures(&self) -> MutexGuard<'_, [Option<Instant>; 4]> {
+        self.failed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_that_hangs_stops_no_read_but_a_read_that_hangs_stops_all() {
+        let store = Arc::new(ctxfold::MemoryStore::new());
+        let guarded = GuardedStore::new(Some(store), Arc::new(Metrics::new()));
+        let kinds = [Access::Read, Access::WriteFact, Access::WriteFold];
+        for (hanging, expected) in
+            [(Access::WriteFold, [true, true, false]), (Access::Read, [false; 3])]
+        {
+            let hung = guarded.call(hanging, |_| std::future::pending::<Result<(), _>>()).await;
+            assert!(hung == Err(Missed::Down) && !guarded.is_working());
+            for (access, works) in kinds.into_iter().zip(expected) {
+                assert_eq!(guarded.call(access, |store| store.secret()).await.is_ok(), works);
+            }
+        }
+    }
 
     #[tokio::test(flavor = "multi_thread")]
     async fn the_last_value_of_a_fact_is_the_one_that_stays() {

@@ -1,14 +1,14 @@
-//! The proxy's work in the background: opening a store that was not there, and pruning it.
+//! The proxy's work in the background: opening a store that was not there, and pruning what has expired.
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use ctxfold::Store;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::guarded::READ_DEADLINE;
+use crate::guarded::Access;
 use crate::{OpenStore, Proxy};
 
 /// Serving starts after this long, with a store or without.
@@ -51,13 +51,14 @@ pub(crate) async fn keep(current: watch::Sender<Arc<Proxy>>) -> Infallible {
         current.send_replace(Arc::clone(&proxy));
         tracing::info!("the store is open");
     }
-    let Some(retention) = proxy.config.proxy.retention else { return std::future::pending().await };
-    let interval = (retention / 10).clamp(LEAST_PRUNE_INTERVAL, MOST_PRUNE_INTERVAL);
+    let interval = proxy.config.proxy.retention.map_or(Duration::MAX, |retention| retention / 10);
+    let interval = interval.clamp(LEAST_PRUNE_INTERVAL, MOST_PRUNE_INTERVAL);
+    // Replicas take turns, but a proxy with a long retention must not hold off one with a short one.
+    let turn = format!("pruning {}", interval.as_secs());
     loop {
-        if proxy.store.call(READ_DEADLINE, |store| store.claim("pruning", "", interval)).await
-            == Ok(true)
-        {
-            prune(&proxy, retention).await;
+        let claim = proxy.store.call(Access::WriteFact, |store| store.claim(&turn, "", interval));
+        if claim.await == Ok(true) {
+            prune(&proxy).await;
         }
         sleep(interval).await;
     }
@@ -77,10 +78,10 @@ async fn open_at_last(opener: &OpenStore, mut reported: String) -> Opened {
     }
 }
 
-async fn prune(proxy: &Proxy, retention: Duration) {
-    let (cutoff, started) = (SystemTime::now().checked_sub(retention), Instant::now());
-    let Some((store, cutoff)) = proxy.store.unguarded().zip(cutoff) else { return };
-    match timeout(MOST_PRUNE_INTERVAL, store.prune_folds(cutoff)).await {
+async fn prune(proxy: &Proxy) {
+    let (Some(store), started) = (proxy.store.unguarded(), Instant::now()) else { return };
+    match timeout(MOST_PRUNE_INTERVAL, store.prune_expired()).await {
+        Ok(Ok(0)) => proxy.metrics.prune(true),
         Ok(Ok(conversations)) => {
             proxy.metrics.prune(true);
             tracing::info!(conversations, ms = started.elapsed().as_millis() as u64, "pruned");

@@ -32,6 +32,7 @@ use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use axum::Router;
+use axum::http::HeaderName;
 use ctxfold::{Compactor, Config, Error, MemoryStore, Model, Store, StoreError, Strategy};
 use ctxfold_core::{Memo, Noted};
 use futures_util::future::BoxFuture;
@@ -39,6 +40,7 @@ use quick_cache::sync::Cache;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
+#[doc(hidden)]
 pub use crate::recall::RemoteRecall;
 
 use crate::buffers::Buffers;
@@ -57,11 +59,13 @@ use crate::windows::Windows;
 const REMEMBERED_MESSAGES: usize = 150_000;
 
 /// Opens the store. Until it has succeeded, it is called again and again.
+#[doc(hidden)]
 pub type OpenStore =
     Arc<dyn Fn() -> BoxFuture<'static, Result<Arc<dyn Store>, StoreError>> + Send + Sync>;
 
 /// What a proxy is made from.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Settings {
     /// The provider's base URL, with or without `/v1`.
     pub upstream: String,
@@ -76,6 +80,7 @@ pub struct Settings {
 }
 
 /// A proxy for one upstream.
+#[doc(hidden)]
 pub struct Proxy {
     settings: Settings,
     /// Why it has no store.
@@ -114,6 +119,10 @@ impl Proxy {
                 "retention must be above 0; unset, nothing is deleted".into(),
             ));
         }
+        let names = &settings.config.proxy.credential_headers;
+        if names.iter().any(|name| HeaderName::try_from(name).is_err()) {
+            return Err(Error::Config("credential_headers must list only names of headers".into()));
+        }
         let upstream = Upstream::new(&settings.upstream)?;
         // An agent is better served from memory than not at all.
         let (store, secret) = match keeper::open(&settings.store, keeper::FIRST_OPEN_DEADLINE).await
@@ -149,8 +158,8 @@ impl Proxy {
             compactor: Compactor::new(&config),
             ledger: Compactor::new(&without_model),
             fold_settings: fold_settings(&upstream, &config, window),
-            callers: Callers::new(Arc::clone(&store), secret, config.proxy.shared),
-            folds: Folds::new(Arc::clone(&store), secret, config.proxy.keep_messages),
+            callers: Callers::new(Arc::clone(&store), secret, &config),
+            folds: Folds::new(Arc::clone(&store), secret, &config),
             trails: Trails::new(Arc::clone(&store)),
             windows: Windows::new(Arc::clone(&store), window),
             summaries: Summaries::new(Arc::clone(&store), summary_model, config.proxy.retention),
@@ -172,6 +181,11 @@ impl Proxy {
     /// The upstream's URL, without any credentials in it.
     pub fn upstream(&self) -> String {
         self.upstream.to_string()
+    }
+
+    /// Its thresholds, strategy and `[proxy]` table.
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     /// Tells, then or later, whether any request has come.

@@ -58,6 +58,15 @@ impl Metrics {
         let overflows = labelled("overflows", "Requests that the upstream refused as too long");
         let tokens = labelled("tokens", "Estimated prompt tokens, as received and as sent");
         let prunes = labelled("prunes", "Times that this replica pruned the store");
+        // An alert cannot see a series that is missing.
+        for (family, outcome) in [
+            (&prunes, "done"),
+            (&prunes, "failed"),
+            (&overflows, "passed_on"),
+            (&summaries, "failed"),
+        ] {
+            drop(family.get_or_create(&[("outcome", outcome)]));
+        }
         let buckets = Histogram::new(exponential_buckets(0.0005, 4.0, 8));
         Self {
             truncations: add(

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::Proxy;
 use crate::folds::Known;
-use crate::guarded::READ_DEADLINE;
+use crate::guarded::Access;
 use crate::step::Step;
 
 /// How long a replica that died holds up the others. A live one renews its lease.
@@ -29,7 +29,7 @@ pub(crate) enum Turn {
 pub(crate) async fn turn(proxy: &Proxy, handle: &str) -> Turn {
     let (key, store) = (format!("folding {handle}"), Arc::clone(&proxy.store));
     loop {
-        let claim = store.call(READ_DEADLINE, |store| store.claim(&key, "", LEASE)).await;
+        let claim = store.call(Access::WriteFact, |store| store.claim(&key, "", LEASE)).await;
         if let Some(known) = proxy.folds.load(handle).await {
             return Turn::Over(known);
         }
@@ -41,7 +41,7 @@ pub(crate) async fn turn(proxy: &Proxy, handle: &str) -> Turn {
     let (lease, mut ended) = oneshot::channel();
     tokio::spawn(async move {
         let hold = |time| {
-            store.call(READ_DEADLINE, {
+            store.call(Access::WriteFact, {
                 let key = &key;
                 move |store| store.set_fact(key, "", time)
             })

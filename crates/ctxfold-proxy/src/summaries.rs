@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ctxfold::internal::{Summarised, summarise};
-use ctxfold::store::{MessageId, summaries_prefix};
+use ctxfold::store::{FoldQuery, summaries_prefix};
 use ctxfold::{CompactOptions, Error, Fold, Model, ModelError, Strategy, Summary};
 use ctxfold_core::{Request, SummaryOrder, accept_summary, summary_ahead};
 use quick_cache::sync::Cache;
 use tokio::sync::Semaphore;
 
 use crate::folds::Chain;
-use crate::guarded::{GuardedStore, READ_DEADLINE};
+use crate::guarded::{Access, GuardedStore};
 use crate::inflight::Held;
 use crate::step::Step;
 
@@ -19,14 +19,16 @@ const MAX_AT_ONCE: usize = 64;
 const DEADLINE: Duration = Duration::from_secs(600);
 /// How long a summary waits in the store for its fold.
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// How far back a fold looks for one.
+const MAX_AGE_MESSAGES: usize = 2000;
 const REMEMBERED_SUMMARIES: usize = 2000;
 const REMEMBERED_ATTEMPTS: usize = 20_000;
 
 pub(crate) struct Summaries {
     store: Arc<GuardedStore>,
     pub(crate) separate: Option<Arc<dyn Model>>,
-    /// By lookup and the id of the last message that each covers.
-    written: Cache<(String, MessageId), Arc<str>>,
+    /// By the same keys as in the store, which may be down.
+    written: Cache<String, String>,
     attempts: Cache<String, ()>,
     lifetime: Duration,
     slots: Arc<Semaphore>,
@@ -49,30 +51,23 @@ impl Summaries {
     pub(crate) async fn ready(&self, request: &Request, chain: &Chain) -> Option<Summary> {
         let covered =
             request.history.fold().and_then(Fold::summary).map_or(0, |summary| summary.through);
-        let own = request.ends().take_while(|len| *len > covered).find_map(|len| {
-            Some(Summary::new(&*self.written.get(&(chain.lookup.clone(), chain.ids[len]))?, len))
-        });
-        let key = summary_key(request, chain);
-        let stored = self.store.call(READ_DEADLINE, |store| store.fact(&key)).await.ok().flatten();
-        let stored =
-            stored.and_then(|value| serde_json::from_str::<(usize, String, String)>(&value).ok());
-        let stored =
-            stored.filter(|(through, id, _)| *through > covered && chain.passes(*through, id));
-        own.into_iter()
-            .chain(stored.map(|(through, _, text)| Summary::new(text, through)))
-            .max_by_key(|summary| summary.through)
+        let latest_first = (covered + 1..=request.history.len()).rev().take(MAX_AGE_MESSAGES);
+        let mut query = FoldQuery::default();
+        query.facts = latest_first.clone().map(|through| summary_key(chain, through)).collect();
+        let stored = self.store.call(Access::Read, |store| store.find_fold(&query)).await;
+        let mut stored = stored.unwrap_or_default().facts.into_iter();
+        latest_first.zip(&query.facts).find_map(|(through, key)| {
+            let text = stored.next().flatten().or_else(|| self.written.get(key));
+            Some(Summary::new(text?, through))
+        })
     }
 
-    async fn keep(&self, summary: &Summary, request: &Request, chain: &Chain) {
-        let id = chain.ids[summary.through];
-        self.written.insert((chain.lookup.clone(), id), summary.text.as_str().into());
-        let (key, value) = (
-            summary_key(request, chain),
-            serde_json::json!([summary.through, id.to_string(), summary.text]).to_string(),
-        );
+    async fn keep(&self, Summary { text, through, .. }: &Summary, chain: &Chain) {
+        let key = summary_key(chain, *through);
+        self.written.insert(key.clone(), text.clone());
         let _ = self
             .store
-            .call(READ_DEADLINE, |store| store.set_fact(&key, &value, self.lifetime))
+            .call(Access::WriteFact, |store| store.set_fact(&key, text, self.lifetime))
             .await;
     }
 }
@@ -84,9 +79,7 @@ pub(crate) fn start_if_near(step: Step, tokens: usize, held: Held) {
         return;
     }
     let Some(order) = summary_ahead(&step.request.history, &step.budget(), tokens) else { return };
-    let since = step.fold.as_ref().map_or(0, |known| known.fold.made_at());
-    let attempt =
-        format!("attempt {} {}", step.chain.lookup, step.chain.first_reply(&step.request, since));
+    let attempt = attempt_key(&step);
     let Ok(slot) = Arc::clone(&summaries.slots).try_acquire_owned() else { return };
     if summaries.attempts.get(&attempt).is_some() {
         return;
@@ -95,7 +88,8 @@ pub(crate) fn start_if_near(step: Step, tokens: usize, held: Held) {
     tokio::spawn(async move {
         let (_slot, _held) = (slot, held);
         let store = &step.proxy.summaries.store;
-        if store.call(READ_DEADLINE, |store| store.claim(&attempt, "", DEADLINE)).await == Ok(false)
+        if store.call(Access::WriteFact, |store| store.claim(&attempt, "", DEADLINE)).await
+            == Ok(false)
         {
             return;
         }
@@ -103,7 +97,7 @@ pub(crate) fn start_if_near(step: Step, tokens: usize, held: Held) {
         let outcome = if is_skipped { "skipped" } else { attempt_to_write(&step, order).await };
         // The claim was short in case this replica died. Now no other is to try again.
         let lifetime = step.proxy.summaries.lifetime;
-        let _ = store.call(READ_DEADLINE, |store| store.set_fact(&attempt, "", lifetime)).await;
+        let _ = store.call(Access::WriteFact, |store| store.set_fact(&attempt, "", lifetime)).await;
         step.proxy.metrics.summary(outcome);
     });
 }
@@ -130,7 +124,7 @@ async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
         (Some(model), _) => Arc::clone(model),
         (None, Some(model)) => {
             if let Some(summary) = write_from_cache(step, &model, order, late.as_ref()).await? {
-                summaries.keep(&summary, request, chain).await;
+                summaries.keep(&summary, chain).await;
                 return Ok(());
             }
             Arc::new(model)
@@ -142,7 +136,7 @@ async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
     let Summarised { summary, failure, .. } =
         summarise(&request.history, order, &*model, &options).await;
     if let Some(summary) = &summary {
-        summaries.keep(summary, request, chain).await;
+        summaries.keep(summary, chain).await;
     }
     failure.map_or(Ok(()), Err)
 }
@@ -180,6 +174,27 @@ fn is_about_shape(error: &ModelError) -> bool {
         || ["template", "role"].iter().any(|word| message.to_lowercase().contains(word))
 }
 
-fn summary_key(request: &Request, chain: &Chain) -> String {
-    format!("{}{}", summaries_prefix(&chain.lookup), chain.first_reply(request, 0))
+fn summary_key(chain: &Chain, through: usize) -> String {
+    format!("{}{}", summaries_prefix(&chain.lookup), chain.ids[through])
+}
+
+/// The same for all steps between two folds of one conversation.
+fn attempt_key(step: &Step) -> String {
+    let since = step.fold.as_ref().map_or_else(|| common_start(step), |known| known.fold.made_at());
+    format!("attempt {} {}", step.chain.lookup, step.chain.first_reply(&step.request, since))
+}
+
+/// Conversations may start with the same greeting or examples, so they are told apart only after up
+/// to a third of their room. It is rounded so that a change to the tools seldom moves it.
+fn common_start(step: &Step) -> usize {
+    let history = &step.request.history;
+    let room = step.budget().trigger().unwrap_or(0).saturating_sub(history.fixed_tokens());
+    let (start, mut tokens) = (1 << (room / 3).max(1).ilog2(), 0);
+    let within = (1..history.len()).filter_map(|number| history.message(number));
+    within
+        .take_while(|message| {
+            tokens += message.tokens();
+            tokens < start
+        })
+        .count()
 }

@@ -7,13 +7,14 @@ use reqwest::{Client, StatusCode, Url, header};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{DEADLINE, PATH};
+use super::{DEADLINE, NO_SUCH_FOLD, PATH};
 
 /// Recall through a proxy. Its methods are those of [`ctxfold::Recall`], for the fold `handle`.
 #[derive(Clone)]
 pub struct RemoteRecall {
     client: Client,
     url: Url,
+    has_key: bool,
 }
 
 impl RemoteRecall {
@@ -27,13 +28,18 @@ impl RemoteRecall {
         let mut headers = header::HeaderMap::new();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if let Some(key) = key {
-            let mut value = HeaderValue::try_from(format!("Bearer {}", key.trim()))
+            // A login in the URL is sent as `authorization`.
+            let (name, value) = match url.username() {
+                "" => ("authorization", format!("Bearer {}", key.trim())),
+                _ => ("x-api-key", key.trim().into()),
+            };
+            let mut value = HeaderValue::try_from(value)
                 .map_err(|_| Error::Config("the key has a character that no header can".into()))?;
             value.set_sensitive(true);
-            headers.insert(header::AUTHORIZATION, value);
+            headers.insert(name, value);
         }
         let client = client_builder(&url)?.default_headers(headers).timeout(DEADLINE * 2);
-        Ok(Self { client: client.build().map_err(describe)?, url })
+        Ok(Self { client: client.build().map_err(describe)?, url, has_key: key.is_some() })
     }
 
     /// One page of text, of at most `max_tokens`.
@@ -76,6 +82,9 @@ impl RemoteRecall {
         let why = body["error"]["message"].as_str().and_then(|why| why.strip_prefix("ctxfold: "));
         match (status, why) {
             (StatusCode::OK, _) => Ok(body),
+            (StatusCode::NOT_FOUND, Some(NO_SUCH_FOLD)) if !self.has_key => Err(Error::NotFound(
+                "there is no fold with that handle for callers with no key; put the agent's in CTXFOLD_API_KEY".into(),
+            )),
             (StatusCode::NOT_FOUND, Some(why)) => Err(Error::NotFound(why.into())),
             (_, Some(why)) => Err(self.failure(why)),
             (_, None) => Err(self.failure(format!("it answered {status}; is it ctxfold's proxy?"))),

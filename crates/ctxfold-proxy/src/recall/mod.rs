@@ -16,6 +16,7 @@ use tokio::time::timeout;
 pub use client::RemoteRecall;
 
 use crate::Proxy;
+use crate::guarded::Access;
 use crate::refusal::Refusal;
 
 pub(crate) const PATH: &str = "/ctxfold/";
@@ -23,6 +24,7 @@ pub(crate) const PATH: &str = "/ctxfold/";
 pub(crate) const MAX_AT_ONCE: usize = 2;
 const MAX_BODY_BYTES: usize = 64 << 10;
 const DEADLINE: Duration = Duration::from_secs(60);
+const NO_SUCH_FOLD: &str = "there is no fold with that handle for this key";
 
 #[derive(Deserialize)]
 struct Asked {
@@ -70,7 +72,7 @@ pub(crate) async fn serve(
         Error::NotFound(why) => Refusal::Recall(StatusCode::NOT_FOUND, why),
         // Callers are not told where the store is.
         error => {
-            tracing::error!("recall failed: {error}");
+            proxy.store.report(Access::Recall, error);
             Refusal::Recall(StatusCode::SERVICE_UNAVAILABLE, "the store is failing".into())
         }
     })?;
@@ -107,6 +109,6 @@ async fn open(proxy: &Proxy, parts: &Parts, handle: &str) -> Result<Recall, Erro
         Some(fold) if is_admitted && fold.scope == caller.scope => {
             Recall::of_handle(store, handle).await
         }
-        _ => Err(Error::NotFound("there is no fold with that handle for this key".into())),
+        _ => Err(Error::NotFound(NO_SUCH_FOLD.into())),
     }
 }

@@ -32,6 +32,20 @@ async fn a_stated_length_over_the_limit_gets_413_before_the_body() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn headers_over_the_limit_get_431() {
+    let provider = strict().start();
+    let proxy = Setup::of(&provider).start().await;
+    for (kibibytes, status) in [(60, "200"), (64, "431")] {
+        let (mut client, padding) =
+            (Socket::connect(&proxy.url).await, "x".repeat(kibibytes << 10));
+        client
+            .write(format!("GET /healthz HTTP/1.1\r\nhost: x\r\npadding: {padding}\r\n\r\n"))
+            .await;
+        assert!(client.head().await.starts_with(&format!("HTTP/1.1 {status}")), "{kibibytes}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_body_that_unpacks_to_more_than_the_limit_gets_413() {
     let provider = strict().start();
     let proxy = Setup::of(&provider).start().await;

@@ -109,4 +109,18 @@ async fn a_bad_call_is_told_why_and_a_failing_store_is_not_named() {
     setup.store.fail(true);
     let reply = ask(&proxy, "recall", Some(KEY), json!({"handle": handle, "message": 1})).await;
     assert!(reply.0 == 503 && !reply.1.contains("the test's store"), "{reply:?}");
+    assert_eq!((proxy.metric("store_up").await, proxy.metric("store_errors_total").await), (0, 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_with_no_key_is_told_so_and_a_login_in_the_url_is_sent_beside_the_key() {
+    let provider = strict().start();
+    let proxy = Setup::of(&provider).start().await;
+    let request = proxy.call(Api::Chat, &session(18).body(Api::Chat)).basic_auth("me", Some("pw"));
+    let reply = got(request.header("x-api-key", KEY)).await;
+    let url = proxy.url.replace("//", "//me:pw@");
+    let first =
+        async |key| RemoteRecall::new(&url, key).unwrap().message(reply.handle().unwrap(), 1).await;
+    assert!(first(None).await.unwrap_err().to_string().contains("CTXFOLD_API_KEY"));
+    assert_eq!(first(Some(KEY)).await.unwrap().text(), OPENING);
 }

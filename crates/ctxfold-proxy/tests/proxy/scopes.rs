@@ -1,11 +1,14 @@
 //! Whose folds a caller gets, and what becomes of its credential.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use ctxfold::{Format, HttpModel};
+use ctxfold::{Format, HttpModel, SqliteStore, Store};
 use ctxfold_testkit::{Answer, Api, Provider};
 use reqwest::Method;
+use serde_json::json;
 
+use crate::spy::Spy;
 use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -22,6 +25,9 @@ async fn each_credential_has_its_own_folds_whichever_header_it_comes_in() {
     for name in [
         "x-api-key",
         "api-key",
+        "api_key",
+        "x-api-token",
+        "x-auth-key",
         "x-goog-api-key",
         "ocp-apim-subscription-key",
         "cf-aig-authorization",
@@ -31,6 +37,44 @@ async fn each_credential_has_its_own_folds_whichever_header_it_comes_in() {
     }
     let in_query = proxy.request(Method::POST, &format!("{}?key={KEY}", Api::Chat.path()));
     assert_eq!(handle_of(in_query.body(body.to_string())).await, first);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn any_header_can_be_named_as_a_credential() {
+    let provider = strict().start();
+    let proxy =
+        Setup::of(&provider).config("[proxy]\ncredential_headers = ['X-User']").start().await;
+    let handle_of = async |user| {
+        let request = proxy.call(Api::Chat, &session(18).body(Api::Chat)).header("x-user", user);
+        got(request).await.ok().handle().unwrap().to_owned()
+    };
+    let first = handle_of("a").await;
+    assert!(first != handle_of("b").await && first == handle_of("a").await);
+}
+
+/// NEVER CHANGE THESE VALUES. If they differ, users' stored folds are no longer found or recalled.
+#[tokio::test(flavor = "multi_thread")]
+async fn scopes_lookups_and_handles_are_those_that_stores_already_hold() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("store.db");
+    std::fs::write(&path, include_bytes!("../../../ctxfold/tests/fixtures/store-v1.db")).unwrap();
+    let store = Spy::on(SqliteStore::open(path).unwrap());
+    // The upstream is part of a lookup, so it is one that is always the same and never answers.
+    let proxy = Setup { store: store.clone(), ..Setup::at("http://127.0.0.1:0/v1".into()) };
+    store.set_fact("accepted s1djvvvdnkh8pey3", "true", Duration::MAX).await.unwrap();
+    let turn = [("assistant", "A row. ".repeat(1000)), ("user", "More.".into())];
+    let messages =
+        [("user", "List the rows.".to_owned())].into_iter().chain(turn.into_iter().cycle().take(8));
+    let messages =
+        Vec::from_iter(messages.map(|(role, text)| json!({"role": role, "content": text})));
+    let request = proxy.start().await.call(Api::Chat, &json!({"model": "m", "messages": messages}));
+    assert_eq!(got(request.bearer_auth(KEY)).await.status, 502);
+
+    let fold = store.fold("z0rt9ebhkbw3qymf").await.unwrap().unwrap();
+    assert_eq!(
+        (&*fold.scope, fold.lookup.as_deref()),
+        ("s1djvvvdnkh8pey3", Some("evwr2w42ssysessx"))
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

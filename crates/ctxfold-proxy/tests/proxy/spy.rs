@@ -34,9 +34,11 @@ impl Spy {
         self.is_failing.store(is_failing, Ordering::SeqCst);
     }
 
-    /// The name and arguments of each write that has ended.
+    /// The name and arguments of each write that has ended, but for the pruning that every proxy does.
     pub(crate) fn writes(&self) -> Vec<String> {
-        self.writes.lock().unwrap().clone()
+        let is_pruning =
+            |write: &&String| write.starts_with("prune") || write.starts_with("claim(\"pruning");
+        self.writes.lock().unwrap().iter().filter(|write| !is_pruning(write)).cloned().collect()
     }
 
     pub(crate) fn reads(&self) -> usize {
@@ -82,5 +84,5 @@ forward! {
     write claim(key: &str, value: &str, lifetime: Duration) -> bool;
     write forget(name: &str) -> bool;
     write prune(cutoff: SystemTime) -> usize;
-    write prune_folds(cutoff: SystemTime) -> usize;
+    write prune_expired() -> usize;
 }

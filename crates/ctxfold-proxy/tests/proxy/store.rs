@@ -80,13 +80,19 @@ async fn one_that_opens_late_is_taken_up_with_its_secret() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn retention_removes_old_folds_and_no_named_conversation() {
+async fn retention_removes_its_own_old_folds_and_nothing_else() {
     let provider = strict().start();
     let setup = Setup::of(&provider).config("[proxy]\nsummaries = false\nretention = '1s'");
     let mut notes = Context::open(setup.store.clone(), "notes", Format::Chat).await.unwrap();
     notes.append(Message::user(Format::Chat, "Keep this.")).await.unwrap();
+    let patient = setup.clone().config("[proxy]\nsummaries = false").start().await;
+    let kept = patient.send_as(OTHER_KEY, Api::Chat, &session(18)).await;
     let reply = setup.start().await.send(Api::Chat, &session(18)).await;
-    assert_eq!(setup.store.count("add_fold"), 1);
+    assert_eq!(setup.store.count("add_fold"), 2);
     until(async || setup.store.fold(reply.handle().unwrap()).await == Ok(None)).await;
-    assert_eq!(setup.store.list().await.unwrap()[0].name, "notes");
+    let mut names =
+        Vec::from_iter(setup.store.list().await.unwrap().into_iter().map(|entry| entry.name));
+    names.retain(|name| name != "notes");
+    assert_eq!(names, [kept.handle().unwrap()]);
+    assert!(setup.store.conversation("notes").await.unwrap().is_some());
 }

@@ -163,6 +163,31 @@ async fn a_summary_outlasts_a_restart_but_never_reaches_a_fork_that_it_does_not_
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn conversations_that_start_with_the_same_reply_each_get_their_own() {
+    let own_task = |request: &Received| {
+        let task = ["task one", "task two"].into_iter().find(|task| request.text().contains(task));
+        summarising(Answer::text(format!("{NOTE} It is of {}.", task.unwrap_or("none"))))(request)
+    };
+    let provider = strict().respond(own_task).start();
+    let setup = Setup::of(&provider).config("");
+    let (writer, folder) = (setup.start().await, setup.start().await);
+    let script = |task: &str| session(18).text(3, "Hello.").text(5, task);
+    for task in ["task one", "task two"] {
+        let asked = sorted(&provider).0.len();
+        for step in script(task).prefixes() {
+            if sorted(&provider).0.len() == asked {
+                assert_eq!(writer.send(Api::Chat, &step).await.handle(), None, "{task}");
+                writer.settle().await;
+            }
+        }
+    }
+    for task in ["task one", "task two"] {
+        folder.send(Api::Chat, &script(task)).await;
+        assert!(last_step(&provider).contains(&format!("It is of {task}.")), "{task}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_simple_strategy_gives_way_to_the_ledger_when_its_summary_fails() {
     for (answer, is_simple) in [(Answer::text(NOTE), true), (Answer::blank(), false)] {
         let provider = strict().respond(summarising(answer)).start();

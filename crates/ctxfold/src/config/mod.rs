@@ -63,6 +63,8 @@ pub struct ProxyConfig {
     pub summary_model: Option<String>,
     /// Whether all callers share their folds, as one user whose login rotates does.
     pub shared: bool,
+    /// Headers that tell callers apart, beside the usual ones for keys.
+    pub credential_headers: Vec<String>,
     /// How long a conversation is kept after its last fold. Unset, it stays until it is removed.
     #[serde(deserialize_with = "age::deserialize")]
     pub retention: Option<Duration>,
@@ -76,6 +78,7 @@ impl Default for ProxyConfig {
             summaries: true,
             summary_model: None,
             shared: false,
+            credential_headers: Vec::new(),
             retention: None,
             keep_messages: true,
         }

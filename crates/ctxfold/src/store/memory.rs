@@ -233,15 +233,15 @@ impl Store for MemoryStore {
         let mut contents = self.lock();
         let count = contents.list().len();
         contents.conversations.retain(|_, entry| entry.updated >= cutoff);
-        let removed = contents.prune_folds(cutoff);
+        let removed = contents.keep_leaves(|_, created| created >= cutoff);
         contents.forget_summaries(&removed);
         Ok(count - contents.list().len())
     }
 
-    async fn prune_folds(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
+    async fn prune_expired(&self) -> Result<usize, StoreError> {
         let mut contents = self.lock();
         let count = contents.list().len();
-        contents.prune_folds(cutoff);
+        contents.keep_leaves(|fold, _| fold.expires.is_none_or(|end| end > SystemTime::now()));
         Ok(count - contents.list().len())
     }
 }
@@ -319,9 +319,9 @@ impl Contents {
         listings
     }
 
-    fn prune_folds(&mut self, cutoff: SystemTime) -> HashSet<String> {
-        let recent = self.leaves().filter(|(_, created)| *created >= cutoff);
-        self.sweep(recent.map(|(fold, _)| fold.handle.clone()).collect())
+    fn keep_leaves(&mut self, stays: impl Fn(&StoredFold, SystemTime) -> bool) -> HashSet<String> {
+        let kept = self.leaves().filter(|(fold, created)| stays(fold, *created));
+        self.sweep(kept.map(|(fold, _)| fold.handle.clone()).collect())
     }
 
     fn forget_summaries(&mut self, lookups: &HashSet<String>) {

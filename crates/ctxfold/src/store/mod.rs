@@ -144,9 +144,10 @@ pub trait Store: Send + Sync {
     /// [`Store::forget`] for all that was last changed before `cutoff`. Says how many entries went.
     async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
 
-    /// [`Store::prune`] for folds with a `lookup` alone. Conversations and live facts stay.
+    /// Removes the proxy's conversations whose newest fold has expired, and expired facts. Says how
+    /// many conversations went.
     #[doc(hidden)]
-    async fn prune_folds(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
+    async fn prune_expired(&self) -> Result<usize, StoreError>;
 }
 
 /// How the keys of the proxy's waiting summaries start. They do not name a fold, so the summaries

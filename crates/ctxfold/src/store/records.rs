@@ -119,6 +119,8 @@ pub struct StoredFold {
     pub generation: u32,
     /// The fold.
     pub data: String,
+    /// When its conversation may be deleted, if no other fold follows it by then.
+    pub expires: Option<SystemTime>,
 }
 
 impl StoredFold {
@@ -139,6 +141,7 @@ impl StoredFold {
             lookup: None,
             generation: 0,
             data,
+            expires: None,
         }
     }
 }
@@ -196,8 +199,12 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// An entry with these values.
-    pub fn new(name: String, messages: usize, fold: Option<String>, updated: SystemTime) -> Self {
+    pub(super) fn new(
+        name: String,
+        messages: usize,
+        fold: Option<String>,
+        updated: SystemTime,
+    ) -> Self {
         Self { name, messages, fold, updated }
     }
 }

@@ -42,6 +42,23 @@ const PRUNE_FOLDS: &str = "
     WHERE handle IN (SELECT handle FROM folds WHERE lookup IS NOT NULL EXCEPT SELECT handle FROM kept)
     RETURNING lookup";
 
+const PRUNE_EXPIRED_FOLDS: &str = "
+    WITH RECURSIVE kept (handle, parent) AS (
+        SELECT handle, parent FROM folds
+        WHERE (expires IS NULL OR expires > $1)
+            AND NOT EXISTS (SELECT 1 FROM folds AS next WHERE next.parent = folds.handle)
+        UNION SELECT folds.handle, folds.parent FROM folds JOIN kept ON folds.handle = kept.parent
+    )
+    DELETE FROM folds
+    WHERE handle IN (SELECT handle FROM folds WHERE lookup IS NOT NULL EXCEPT SELECT handle FROM kept)
+    RETURNING lookup";
+
+/// Asked first, since a sweep reads the whole store and holds up every writer.
+pub(super) const FIND_EXPIRED_FOLD: &str = "
+    SELECT 1 FROM folds
+    WHERE expires <= $1 AND NOT EXISTS (SELECT 1 FROM folds AS next WHERE next.parent = folds.handle)
+    LIMIT 1";
+
 pub(super) const FORGET_FACTS_WITH_PREFIX: &str =
     "DELETE FROM facts WHERE substr(key, 1, length($1)) = $1";
 
@@ -82,8 +99,13 @@ impl Removal {
         }
     }
 
-    pub(super) fn prune_folds(cutoff: SystemTime) -> Self {
-        Self { of_conversations: None, takes_summaries: false, ..Self::prune(cutoff) }
+    pub(super) fn expired() -> Self {
+        Self {
+            of_conversations: None,
+            of_folds: PRUNE_EXPIRED_FOLDS,
+            argument: Argument::Cutoff(now()),
+            takes_summaries: false,
+        }
     }
 }
 
@@ -103,4 +125,12 @@ pub(super) fn now() -> i64 {
 
 pub(super) fn time(millis: i64) -> SystemTime {
     UNIX_EPOCH + Duration::from_millis(millis.max(0) as u64)
+}
+
+/// Stands for a script, whatever its comments and line ends.
+#[cfg(test)]
+pub(super) fn script_digest(script: &str) -> String {
+    let lines = script.lines().filter(|line| !line.starts_with("--"));
+    let words: Vec<&[u8]> = lines.flat_map(str::split_whitespace).map(str::as_bytes).collect();
+    ctxfold_core::handle(&[0; 32], &words)
 }

@@ -21,7 +21,7 @@ macro_rules! conformance {
             pruning_spares_what_recent_entries_need, facts_expire, one_of_many_racers_wins,
             waiting_summaries_go_with_their_folds, names_are_text,
             a_lookup_brings_its_facts_and_no_held_fold, any_text_comes_back,
-            pruning_folds_spares_conversations_and_facts, racing_forks_are_all_kept,
+            a_conversation_expires_with_its_newest_fold, racing_forks_are_all_kept,
             a_sweep_never_breaks_a_write);
     };
     ($attribute:meta; $store:ident, $open:expr; $($test:ident),*) => {
@@ -398,16 +398,29 @@ async fn any_text_comes_back(store: Shared) {
     assert_eq!(store.fold(odd).await, Ok(None));
 }
 
-async fn pruning_folds_spares_conversations_and_facts(store: Shared) {
+async fn a_conversation_expires_with_its_newest_fold(store: Shared) {
     store.update(update("named", 0, "x")).await.unwrap();
-    add(&store, "stale", None, "x y").await;
     store.set_fact("summary lookup 1", "text", Duration::MAX).await.unwrap();
-    let cutoff = moment().await;
-    add(&store, "fresh", None, "z").await;
+    assert_eq!(store.prune_expired().await, Ok(0));
+    let [past, future] =
+        [1, 1 << 33].map(|at| Some(SystemTime::UNIX_EPOCH + Duration::from_secs(at)));
+    for (handle, parent, words, expires) in [
+        ("before stale", None, "x y", None),
+        ("stale", Some("before stale"), "x y z", past),
+        ("before fresh", None, "f", past),
+        ("fresh", Some("before fresh"), "f g", future),
+        ("lasting", None, "l", None),
+    ] {
+        let mut fold = proxied(handle, parent, words);
+        fold.expires = expires;
+        store.add_fold(fold.clone(), chain(words)).await.unwrap();
+        assert_eq!(store.fold(handle).await, Ok(Some(fold)));
+    }
 
-    assert_eq!(store.prune_folds(cutoff).await, Ok(1));
-    assert_eq!(names(&store).await, ["fresh", "named"]);
+    assert_eq!(store.prune_expired().await, Ok(1));
+    assert_eq!(names(&store).await, ["fresh", "lasting", "named"]);
     assert!(has(&store, "x").await && !has(&store, "x y").await);
+    assert!(store.fold("before fresh").await.unwrap().is_some());
     assert!(store.fact("summary lookup 1").await.unwrap().is_some());
 }
 

@@ -1,7 +1,7 @@
-//! `fixtures/store-v1.db` was written by the first release, and stands for users' stores.
+//! `fixtures/store-v1.db` was written in the first format, and stands for users' stores.
 //!
 //! NEVER REGENERATE IT, nor change what these tests expect to read from it. If they fail, the code
-//! has stopped reading those stores. A new format version gets a new fixture beside it.
+//! has stopped reading those stores. A format that encodes anything anew gets a fixture beside it.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -15,11 +15,16 @@ use crate::scene::{RULE, SUMMARY, options, summarising, talk};
 const NAMED: [(&str, Format); 3] =
     [("chat", Format::Chat), ("anthropic", Format::Anthropic), ("responses", Format::Responses)];
 
-fn copy() -> (Arc<dyn Store>, TempDir) {
+fn folder_with_copy() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("store.db");
-    std::fs::write(&path, include_bytes!("../fixtures/store-v1.db")).unwrap();
-    (Arc::new(SqliteStore::open(path).unwrap()), folder)
+    std::fs::write(folder.path().join("store.db"), include_bytes!("../fixtures/store-v1.db"))
+        .unwrap();
+    folder
+}
+
+fn copy() -> (Arc<dyn Store>, TempDir) {
+    let folder = folder_with_copy();
+    (Arc::new(SqliteStore::open(folder.path().join("store.db")).unwrap()), folder)
 }
 
 /// Every message, then what the context shows of them.
@@ -36,7 +41,49 @@ async fn describe(context: &Context) -> String {
 
 #[tokio::test]
 async fn the_first_format_reads_as_it_was_written() {
-    let ((store, _folder), mut text) = (copy(), String::new());
+    let (store, _folder) = copy();
+    assert_reads_as_written(store).await;
+}
+
+/// The same rows, in PostgreSQL's first schema.
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn postgres_in_the_first_format_is_migrated_once_by_those_that_start_together() {
+    use rusqlite::types::ValueRef;
+    let (url, folder) = (crate::postgres::new_database().await, folder_with_copy());
+    let file = rusqlite::Connection::open(folder.path().join("store.db")).unwrap();
+    let mut script = String::from("CREATE SCHEMA ctxfold; SET search_path = ctxfold;");
+    script += include_str!("../../src/store/postgres/schema.sql");
+    let literal = |value: ValueRef| match value {
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+            format!("'\\x{}'", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+        }
+        ValueRef::Integer(number) => number.to_string(),
+        _ => "NULL".into(),
+    };
+    for table in
+        ["store", "branches", "messages", "conversations", "settings", "marks", "folds", "facts"]
+    {
+        let source = if table == "store" { "(SELECT 1, bytes FROM secret)" } else { table };
+        let mut query = file.prepare(&format!("SELECT * FROM {source}")).unwrap();
+        let (columns, mut rows) = (query.column_count(), query.query([]).unwrap());
+        while let Some(row) = rows.next().unwrap() {
+            let values =
+                Vec::from_iter((0..columns).map(|at| literal(row.get_ref_unwrap(at)))).join(",");
+            write!(script, "INSERT INTO {table} OVERRIDING SYSTEM VALUE VALUES ({values});")
+                .unwrap();
+        }
+    }
+    crate::postgres::client(&url).await.batch_execute(&script).await.unwrap();
+    let opening = (0..4).map(|_| ctxfold::PostgresStore::connect(&url));
+    for store in futures_util::future::join_all(opening).await {
+        assert_reads_as_written(Arc::new(store.unwrap())).await;
+    }
+}
+
+async fn assert_reads_as_written(store: Arc<dyn Store>) {
+    let mut text = String::new();
     let mut listed = store.list().await.unwrap();
     listed.sort_by(|a, b| a.name.cmp(&b.name));
     for entry in listed {

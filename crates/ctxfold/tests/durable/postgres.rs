@@ -8,7 +8,7 @@ use ctxfold::{Format, Message, PostgresStore, Store, StoreError};
 use futures_util::future::join_all;
 use tokio_postgres::{Client, NoTls};
 
-async fn client(url: &str) -> Client {
+pub(crate) async fn client(url: &str) -> Client {
     let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
     tokio::spawn(connection);
     client
@@ -51,13 +51,13 @@ async fn those_that_start_together_make_one_store_and_a_reader_makes_none() {
 async fn a_newer_schema_is_refused_untouched_even_by_a_store_that_is_open() {
     let url = new_database().await;
     let (store, admin) = (PostgresStore::connect(&url).await.unwrap(), client(&url).await);
-    admin.batch_execute("UPDATE ctxfold.store SET version = 2").await.unwrap();
+    admin.batch_execute("UPDATE ctxfold.store SET version = 99").await.unwrap();
     let errors = [PostgresStore::connect(&url).await.err(), store.forget("a").await.err()];
     for error in errors {
-        assert!(matches!(error, Some(StoreError::Newer { found: 2, known: 1, .. })), "{error:?}");
+        assert!(matches!(error, Some(StoreError::Newer { found: 99, known: 2, .. })), "{error:?}");
     }
     let versions = admin.query_scalar::<i64, _>("SELECT version FROM ctxfold.store", &[]).await;
-    assert_eq!(versions.unwrap(), [2]);
+    assert_eq!(versions.unwrap(), [99]);
 }
 
 #[tokio::test]
@@ -103,4 +103,48 @@ async fn blocked_or_abandoned_writes_hold_up_no_read_and_leave_nothing() {
     admin.batch_execute("COMMIT").await.unwrap();
     write("d").await;
     assert_eq!(admin.query("SELECT * FROM ctxfold.folds", &[]).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn a_store_that_was_replaced_is_not_written_and_cannot_have_two_secrets() {
+    let url = new_database().await;
+    let (store, admin) = (PostgresStore::connect(&url).await.unwrap(), client(&url).await);
+    let restore = "INSERT INTO ctxfold.store VALUES (2, sha256('restored'))";
+    assert!(admin.batch_execute(restore).await.is_err());
+    admin.batch_execute(&format!("DELETE FROM ctxfold.store; {restore}")).await.unwrap();
+    assert!(store.forget("a").await.unwrap_err().to_string().contains("restart ctxfold"));
+}
+
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn a_connection_that_is_read_only_is_replaced() {
+    let url = new_database().await;
+    PostgresStore::connect(&url).await.unwrap();
+    let (admin, name) = (client(&url).await, url.rsplit('/').next().unwrap());
+    let set = async |on| {
+        let statement = format!("ALTER DATABASE {name} SET default_transaction_read_only = {on}");
+        admin.batch_execute(&statement).await.unwrap();
+    };
+    set(true).await;
+    let store = PostgresStore::connect(&url).await.unwrap();
+    set(false).await;
+    assert!(store.set_fact("k", "", Duration::MAX).await.is_err());
+    assert_eq!(store.set_fact("k", "", Duration::MAX).await, Ok(()));
+}
+
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn a_claim_that_waits_for_its_rival_loses_without_an_error() {
+    let url = new_database().await;
+    let (store, rival) = (PostgresStore::connect(&url).await.unwrap(), client(&url).await);
+    rival.batch_execute("BEGIN; INSERT INTO ctxfold.facts VALUES ('k', '', 9e15)").await.unwrap();
+    let commit = async {
+        let waiting = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))";
+        while rival.query(waiting, &[]).await.unwrap().is_empty() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        rival.batch_execute("COMMIT").await.unwrap();
+    };
+    assert_eq!(tokio::join!(store.claim("k", "", Duration::MAX), commit).0, Ok(false));
 }

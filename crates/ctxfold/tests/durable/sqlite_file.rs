@@ -134,8 +134,19 @@ async fn store_bytes() -> Vec<u8> {
 async fn a_newer_format_is_refused_untouched() {
     let mut bytes = store_bytes().await;
     // SQLite's header has `user_version` in bytes 60 to 63.
-    bytes[63] = 2;
-    assert!(matches!(refusal(&bytes).await, StoreError::Newer { found: 2, known: 1, .. }));
+    bytes[63] = 99;
+    assert!(matches!(refusal(&bytes).await, StoreError::Newer { found: 99, known: 2, .. }));
+}
+
+#[tokio::test]
+async fn a_store_that_is_open_writes_no_more_once_a_later_release_has_migrated_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("store.db");
+    say(&mut open(folder.path(), "a").await, "hello").await;
+    let store = SqliteStore::open(&path).unwrap();
+    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    assert!(matches!(store.forget("a").await, Err(StoreError::Newer { found: 99, .. })));
+    assert!(store.conversation("a").await.unwrap().is_some());
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 use super::Fault;
 use super::connection::{Db, bytes, digest_at, number_at, optional_text_at, text_at, tip_at, utf8};
 use crate::StoreError;
-use crate::store::upkeep::now;
+use crate::store::upkeep::{millis, now, time};
 use crate::store::{FoldQuery, Found, MessageId, StoredFold, StoredMessage, Tip};
 
 /// A statement is held whole by both sides, so long chains are written and read in parts.
@@ -133,6 +133,7 @@ fn fold_at(row: &Row) -> Result<StoredFold, Fault> {
         lookup: optional_text_at(row, "lookup")?,
         generation: number_at(row, "generation")?,
         data: text_at(row, "data")?,
+        expires: row.try_get::<_, Option<i64>>("expires")?.map(time),
     })
 }
 
@@ -142,9 +143,9 @@ pub(super) async fn fold(db: &Db, handle: &str) -> Result<Option<StoredFold>, Fa
 }
 
 pub(super) async fn insert_fold(db: &Db, fold: &StoredFold) -> Result<(), Fault> {
-    let StoredFold { handle, parent, tip, format, scope, lookup, generation, data } = fold;
+    let StoredFold { handle, parent, tip, format, scope, lookup, generation, data, expires } = fold;
     db.rows(
-        "INSERT INTO ctxfold.folds VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+        "INSERT INTO ctxfold.folds VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
         &[
             &handle.as_bytes(),
             &bytes(parent),
@@ -156,6 +157,7 @@ pub(super) async fn insert_fold(db: &Db, fold: &StoredFold) -> Result<(), Fault>
             &i64::from(*generation),
             &now(),
             &data.as_bytes(),
+            &expires.map(millis),
         ],
     )
     .await
@@ -170,7 +172,7 @@ pub(super) async fn find_fold(db: &Db, query: &FoldQuery) -> Result<Found, Fault
                 FROM unnest($4) WITH ORDINALITY AS asked (key, rank) ORDER BY rank
             ) AS facts
         ) AS facts LEFT JOIN (
-            SELECT handle, parent, tip, len, format, scope, lookup, generation,
+            SELECT handle, parent, tip, len, format, scope, lookup, generation, expires,
                 CASE WHEN handle = $3 THEN ''::bytea ELSE data END AS data
             FROM unnest($2) WITH ORDINALITY AS asked (tip, rank) JOIN ctxfold.folds USING (tip)
             WHERE lookup = $1 ORDER BY rank, generation DESC LIMIT 1

@@ -1,4 +1,4 @@
-//! A connection from the pool. Each statement is one round trip and leaves no state in the session.
+//! A connection from the pool. Each statement is one round trip, and needs no state in the session.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -9,12 +9,17 @@ use tokio_postgres::types::{ToSql, Type};
 use super::Fault;
 use crate::store::{MessageId, Tip};
 
+/// Each lost race is another writer's success, so a few tries are enough.
+pub(super) const MAX_TRIES: usize = 10;
+
 /// If it is dropped in the middle of something, it is closed, which also rolls back. In the pool it
 /// would make the next caller wait for whatever this one gave up on.
 pub(super) struct Db {
     client: Option<Object>,
     is_waiting: AtomicBool,
     is_in_transaction: AtomicBool,
+    /// After a failover, only a new connection finds the server that takes writes.
+    is_read_only: AtomicBool,
 }
 
 /// A value that knows its SQL type, so that the server need not be asked for it first.
@@ -38,7 +43,8 @@ parameters!(i64: INT8, Option<i64>: INT8, Vec<i64>: INT8_ARRAY);
 impl Db {
     pub(super) async fn from(pool: &Pool) -> Result<Self, Fault> {
         let client = Some(pool.get().await?);
-        Ok(Self { client, is_waiting: false.into(), is_in_transaction: false.into() })
+        let [is_waiting, is_in_transaction, is_read_only] = Default::default();
+        Ok(Self { client, is_waiting, is_in_transaction, is_read_only })
     }
 
     pub(super) async fn rows(
@@ -47,7 +53,14 @@ impl Db {
         parameters: &[&dyn Parameter],
     ) -> Result<Vec<Row>, Fault> {
         let typed: Vec<_> = parameters.iter().map(|parameter| parameter.typed()).collect();
-        self.wait(self.client().query_typed(statement, &typed)).await
+        // On its own, a statement has the database's default isolation, at which it can lose a race.
+        let mut tries = if self.is_in_transaction.load(Relaxed) { MAX_TRIES } else { 1 };
+        loop {
+            match self.wait(self.client().query_typed(statement, &typed)).await {
+                Err(fault) if fault.is_race() && tries < MAX_TRIES => tries += 1,
+                outcome => return outcome,
+            }
+        }
     }
 
     pub(super) async fn row(
@@ -85,7 +98,9 @@ impl Db {
         self.is_waiting.store(true, Relaxed);
         let answer = answer.await;
         self.is_waiting.store(false, Relaxed);
-        Ok(answer?)
+        answer.map_err(Fault::from).inspect_err(|fault| {
+            self.is_read_only.fetch_or(fault.is_read_only(), Relaxed);
+        })
     }
 
     fn client(&self) -> &Object {
@@ -95,7 +110,10 @@ impl Db {
 
 impl Drop for Db {
     fn drop(&mut self) {
-        if *self.is_waiting.get_mut() || *self.is_in_transaction.get_mut() {
+        if *self.is_waiting.get_mut()
+            || *self.is_in_transaction.get_mut()
+            || *self.is_read_only.get_mut()
+        {
             drop(self.client.take().map(Object::take));
         }
     }

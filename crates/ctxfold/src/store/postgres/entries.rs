@@ -45,6 +45,13 @@ pub(super) async fn remove(db: &Db, removal: &Removal) -> Result<usize, Fault> {
     Ok(before - after)
 }
 
+/// Deletes expired facts, and says whether a fold has expired too.
+pub(super) async fn expire(db: &Db) -> Result<bool, Fault> {
+    let has_fold = db.row(upkeep::FIND_EXPIRED_FOLD, &[&upkeep::now()]).await?.is_some();
+    db.rows(upkeep::FORGET_EXPIRED_FACTS, &[&upkeep::now()]).await?;
+    Ok(has_fold)
+}
+
 async fn count(db: &Db) -> Result<usize, Fault> {
     db.row(&upkeep::count(), &[]).await?.map_or(Ok(0), |row| number_at(&row, "entries"))
 }

@@ -17,6 +17,8 @@ pub(super) enum Fault {
     Damaged(&'static str),
     #[error("version {found}")]
     Newer { found: u32, known: u32 },
+    #[error("it is not the store that was opened, since its secret differs: restart ctxfold")]
+    Replaced,
     #[error("no connection was made in time")]
     NoConnection,
 }
@@ -33,7 +35,16 @@ impl From<PoolError> for Fault {
 impl Fault {
     /// Whether another writer got in the way, so that the same transaction may now succeed.
     pub(super) fn is_race(&self) -> bool {
-        matches!(self.code(), Some(&SqlState::UNIQUE_VIOLATION | &SqlState::T_R_DEADLOCK_DETECTED))
+        let races = [
+            SqlState::UNIQUE_VIOLATION,
+            SqlState::T_R_DEADLOCK_DETECTED,
+            SqlState::T_R_SERIALIZATION_FAILURE,
+        ];
+        self.code().is_some_and(|code| races.contains(code))
+    }
+
+    pub(super) fn is_read_only(&self) -> bool {
+        self.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION)
     }
 
     pub(super) fn at(self, place: &str) -> StoreError {
@@ -53,7 +64,20 @@ impl Fault {
             _ if is_damage || matches!(self, Self::Damaged(_)) => StoreError::Damaged(format!(
                 "{place} is damaged or not a ctxfold store, and was left as it is: {self}"
             )),
-            _ => StoreError::Other(format!("{place}: {self}")),
+            _ => StoreError::Other(format!("{place}: {self}{}", self.advice())),
+        }
+    }
+
+    fn advice(&self) -> &'static str {
+        let text = self.to_string();
+        if self.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) {
+            ". The role must own the schema `ctxfold`, or be able to create it"
+        } else if text.contains("UnknownIssuer") {
+            ". Give the certificate that signed the server's as sslrootcert"
+        } else if text.contains("password missing") {
+            ". Put it in the URL or in PGPASSWORD"
+        } else {
+            ""
         }
     }
 

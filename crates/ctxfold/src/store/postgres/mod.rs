@@ -11,7 +11,6 @@ mod url;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -21,7 +20,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 pub use self::url::postgres_place;
 
-use self::connection::Db;
+use self::connection::{Db, MAX_TRIES};
 use self::fault::{Fault, describe};
 use self::url::Address;
 use super::upkeep::{Removal, millis, now};
@@ -30,18 +29,12 @@ use super::{
     Tip, Update,
 };
 
-/// Each lost race is another writer's success, so a few tries are enough.
-const MAX_TRIES: usize = 10;
-const PURGE_INTERVAL_MS: i64 = 60_000;
-
 /// A [`Store`] in PostgreSQL, for many processes on many machines. Its clones share one pool.
 #[derive(Clone)]
 pub struct PostgresStore {
     pool: Pool,
     /// Writers wait for a sweep. They get half of the pool, so that readers need not wait too.
     writers: Arc<Semaphore>,
-    /// When expired facts were last deleted.
-    purged: Arc<AtomicI64>,
     secret: [u8; 32],
     place: Arc<str>,
 }
@@ -85,7 +78,6 @@ impl PostgresStore {
         Ok(Self {
             pool: pool.map_err(|why| StoreError::Other(format!("{place}: {why}")))?,
             writers: Arc::new(Semaphore::new(pool_size / 2)),
-            purged: Arc::default(),
             secret: [0; 32],
             place: place.into(),
         })
@@ -114,7 +106,9 @@ impl PostgresStore {
             let mut tries = 1;
             loop {
                 db.begin(lock).await?;
-                schema::header(&db).await?;
+                if schema::header(&db).await?.secret != self.secret {
+                    return Err(Fault::Replaced);
+                }
                 match db.end(work(Arc::clone(&db)).await).await {
                     Err(fault) if fault.is_race() && tries < MAX_TRIES => tries += 1,
                     outcome => return outcome,
@@ -137,15 +131,8 @@ impl PostgresStore {
              ON CONFLICT (key) DO UPDATE SET (value, expires) = ($2, $3) WHERE {condition}
              RETURNING 1"
         );
-        let purge = "DELETE FROM ctxfold.facts WHERE key IN (
-                         SELECT key FROM ctxfold.facts WHERE expires <= $1 FOR UPDATE SKIP LOCKED
-                     )";
         self.run(|db| async move {
             let (now, expires) = (now(), millis(super::expiry(lifetime)));
-            let is_due = |last: i64| (now - last >= PURGE_INTERVAL_MS).then_some(now);
-            if self.purged.fetch_update(Ordering::Relaxed, Ordering::Relaxed, is_due).is_ok() {
-                db.rows(purge, &[&now]).await?;
-            }
             Ok(db.row(&put, &[&key.as_bytes(), &value.as_bytes(), &expires, &now]).await?.is_some())
         })
         .await
@@ -245,8 +232,9 @@ impl Store for PostgresStore {
         self.remove(&Removal::prune(cutoff)).await
     }
 
-    async fn prune_folds(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
-        self.remove(&Removal::prune_folds(cutoff)).await
+    async fn prune_expired(&self) -> Result<usize, StoreError> {
+        let is_due = self.write(schema::SHARED, |db| async move { entries::expire(&db).await });
+        if is_due.await? { self.remove(&Removal::expired()).await } else { Ok(0) }
     }
 }
 

@@ -4,7 +4,7 @@ use super::Fault;
 use super::connection::{Db, digest_at, number_at};
 
 /// The script at index n takes a store from version n to n + 1. A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema-2.sql")];
 
 /// Writers share one advisory lock, "ctxfold" in ASCII. Whoever migrates or sweeps has it alone.
 pub(super) const SHARED: &str = "SELECT pg_advisory_xact_lock_shared(27994083157830756)";
@@ -63,4 +63,13 @@ async fn migrate(db: &Db) -> Result<[u8; 32], Fault> {
     }
     db.rows("UPDATE store SET version = $1", &[&(MIGRATIONS.len() as i64)]).await?;
     Ok(secret)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn released_migrations_stay_as_they_are() {
+        let digests = super::MIGRATIONS.map(crate::store::upkeep::script_digest);
+        assert_eq!(digests[..2], ["1pm9bbs8keqqw78f", "wns0habqy5dmrwdc"]);
+    }
 }

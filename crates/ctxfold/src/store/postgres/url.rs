@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::Host;
+use tokio_postgres::config::{Host, TargetSessionAttrs};
 
 use super::{describe, tls};
 use crate::StoreError;
@@ -42,7 +42,15 @@ impl Address {
         if base.matches('@').count() > 1 || query.contains('@') {
             return Err("in a user name, password or parameter, write @ as %40 and ? as %3F".into());
         }
+        // And a parameter that has lost its `?` would be shown as the database's name.
+        let after_login = base.rsplit('@').next().unwrap_or(base);
+        if after_login.contains('=') || base.contains("password=") {
+            return Err("parameters must follow a ?; in a database's name, write = as %3D".into());
+        }
         let mut pairs: Vec<&str> = query.split('&').filter(|pair| !pair.is_empty()).collect();
+        if pairs.iter().any(|pair| pair.find("password=").is_some_and(|at| at > 0)) {
+            return Err("parameters must be joined by &".into());
+        }
         let mut take = |name: &str| {
             let taken = pairs.extract_if(.., |pair| pair.split('=').next() == Some(name)).last()?;
             Some(percent_decode_str(taken.split_once('=')?.1).decode_utf8_lossy().into_owned())
@@ -72,6 +80,13 @@ impl Address {
 fn fill_in(config: &mut Config, query: &str) {
     if let (None, Some(password)) = (config.get_password(), variable("PGPASSWORD")) {
         config.password(password);
+    }
+    if let (None, Some(user)) = (config.get_user(), variable("PGUSER")) {
+        config.user(user);
+    }
+    // Otherwise a standby that is listed first would be chosen again and again.
+    if config.get_hosts().len() > 1 && !query.contains("target_session_attrs=") {
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
     }
     if config.get_application_name().is_none() {
         config.application_name("ctxfold");
@@ -119,6 +134,10 @@ mod tests {
                 format!("postgres://me:{password}@db.test/app"),
                 format!("postgres://me:{}/app", password.replace('@', "")),
                 format!("postgresql://db.test/app?user=me&password={password}"),
+                format!("postgres://me@db.test/app&password={password}"),
+                format!("postgres://db.test;password={password}"),
+                format!("postgres://me@db.test/app?sslmode=require?password={password}"),
+                format!("postgres://me@db.test/app?sslrootcert=ca.pem;password={password}"),
                 format!("mysql://me:{password}@db.test/app"),
             ] {
                 let shown = postgres_place(&url).unwrap_or_else(|why| why.to_string());
@@ -133,6 +152,7 @@ mod tests {
         let Address { config, pool_size, place, .. } = Address::parse(url).unwrap();
         assert_eq!((pool_size, &*place), (3, "postgres://a:5432,b:6432/app"));
         assert_eq!(config.get_password(), Some(&b"p@ss"[..]));
+        assert_eq!(config.get_target_session_attrs(), TargetSessionAttrs::ReadWrite);
         assert_eq!(config.get_connect_timeout(), Some(&Duration::from_secs(4)));
     }
 

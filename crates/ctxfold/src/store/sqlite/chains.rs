@@ -2,8 +2,9 @@
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{Fault, now, tip_at};
+use super::{Fault, tip_at};
 use crate::StoreError;
+use crate::store::upkeep::{millis, now, time};
 use crate::store::{MessageId, StoredFold, StoredMessage, Tip};
 
 fn branch_of(db: &Connection, id: MessageId) -> rusqlite::Result<Option<i64>> {
@@ -84,6 +85,7 @@ pub(super) fn fold(db: &Connection, handle: &str) -> Result<Option<StoredFold>, 
             lookup: row.get("lookup")?,
             generation: row.get("generation")?,
             data: row.get("data")?,
+            expires: row.get::<_, Option<i64>>("expires")?.map(time),
         })
     };
     Ok(db
@@ -93,10 +95,10 @@ pub(super) fn fold(db: &Connection, handle: &str) -> Result<Option<StoredFold>, 
 }
 
 pub(super) fn put_fold(db: &Connection, fold: &StoredFold) -> Result<(), Fault> {
-    let StoredFold { handle, parent, tip, format, scope, lookup, generation, data } = fold;
+    let StoredFold { handle, parent, tip, format, scope, lookup, generation, data, expires } = fold;
     let (id, len, format) = (tip.id.as_bytes(), tip.len as i64, format.to_string());
     let mut insert =
-        db.prepare_cached("INSERT OR REPLACE INTO folds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        db.prepare_cached("INSERT OR REPLACE INTO folds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     insert.execute(params![
         handle,
         parent,
@@ -107,7 +109,8 @@ pub(super) fn put_fold(db: &Connection, fold: &StoredFold) -> Result<(), Fault> 
         lookup,
         generation,
         now(),
-        data
+        data,
+        expires.map(millis)
     ])?;
     Ok(())
 }

@@ -110,7 +110,13 @@ impl SqliteStore {
         &self,
         work: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.transaction(TransactionBehavior::Immediate, work).await
+        let path = Arc::clone(&self.path);
+        let checked = move |db: &Connection| {
+            // A later release may have migrated the file since it was opened.
+            open::version(db, &path.display().to_string())?;
+            work(db)
+        };
+        self.transaction(TransactionBehavior::Immediate, checked).await
     }
 
     async fn put_fact(
@@ -257,8 +263,12 @@ impl Store for SqliteStore {
         self.remove(Removal::prune(cutoff)).await
     }
 
-    async fn prune_folds(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
-        self.remove(Removal::prune_folds(cutoff)).await
+    async fn prune_expired(&self) -> Result<usize, StoreError> {
+        let is_due = self.write(|db| {
+            db.execute(upkeep::FORGET_EXPIRED_FACTS, [now()])?;
+            Ok(db.prepare(upkeep::FIND_EXPIRED_FOLD)?.exists([now()])?)
+        });
+        if is_due.await? { self.remove(Removal::expired()).await } else { Ok(0) }
     }
 }
 

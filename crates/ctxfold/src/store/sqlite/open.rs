@@ -15,7 +15,7 @@ use crate::StoreError;
 /// "ctxf", in the file's header.
 const APPLICATION_ID: i32 = 0x6374_7866;
 /// The script at index n takes a store from version n to n + 1. A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema-2.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const WAL_ATTEMPTS: usize = 500;
 
@@ -87,10 +87,11 @@ fn adopt(path: &Path, place: &str) -> Result<(), StoreError> {
 }
 
 /// The format version; 0 for an empty file.
-fn version(db: &Connection, place: &str) -> Result<usize, Fault> {
+pub(super) fn version(db: &Connection, place: &str) -> Result<usize, Fault> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
-    let (id, found, tables): (i32, i64, i64) = db.query_row(query, [], |row| row.try_into())?;
+    let (id, found, tables): (i32, i64, i64) =
+        db.prepare_cached(query)?.query_row([], |row| row.try_into())?;
     let known = MIGRATIONS.len() as u32;
     match (id, u32::try_from(found).unwrap_or(u32::MAX)) {
         (0, 0) if tables == 0 => Ok(0),
@@ -129,4 +130,13 @@ fn migrate(db: &mut Connection, place: &str) -> Result<(), Fault> {
     tx.pragma_update(None, "application_id", APPLICATION_ID)?;
     tx.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
     Ok(tx.commit()?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn released_migrations_stay_as_they_are() {
+        let digests = super::MIGRATIONS.map(crate::store::upkeep::script_digest);
+        assert_eq!(digests[..2], ["xtrxdze89dnjje8h", "5vjxnx0vjk8p6w9g"]);
+    }
 }
