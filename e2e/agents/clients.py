@@ -69,7 +69,7 @@ def codex(setup: Setup) -> Launch:
         "[mcp_servers.ctxfold]",
         'command = "ctxfold"',
         'args = ["mcp"]',
-        'env_vars = ["CTXFOLD_STORE"]',
+        'env_vars = ["CTXFOLD_STORE", "CTXFOLD_PROXY", "CTXFOLD_API_KEY"]',
         'omit_tools_from = ["deferred", "code_mode"]',
     ]
     setup.write(".codex/config.toml", "\n".join(lines))

@@ -19,19 +19,19 @@ use crate::store_flag::StoreFlag;
 #[derive(clap::Args)]
 pub(crate) struct ProxyFlags {
     /// Ask no model for summaries. By default the upstream's writes them, or the one given by --model
-    #[arg(long, env = "CTXFOLD_NO_SUMMARY", value_parser = clap::builder::FalseyValueParser::new())]
+    #[arg(long, env = "CTXFOLD_NO_SUMMARY", value_parser = parse_switch)]
     no_summary: bool,
 
     /// Let all callers share their folds, for one user whose login rotates
-    #[arg(long, env = "CTXFOLD_SHARED", value_parser = clap::builder::FalseyValueParser::new())]
+    #[arg(long, env = "CTXFOLD_SHARED", value_parser = parse_switch)]
     shared: bool,
 
-    /// Delete a conversation this long after its last fold, such as 30d [default: never]
+    /// Have a conversation that this proxy folds deleted this long after its last fold, such as 30d [default: never]
     #[arg(long, value_name = "AGE", env = "CTXFOLD_RETENTION", value_parser = parse_age)]
     retention: Option<Duration>,
 
     /// Store folds without the messages that they stand for, which turns recall off
-    #[arg(long, env = "CTXFOLD_NO_MESSAGES", value_parser = clap::builder::FalseyValueParser::new())]
+    #[arg(long, env = "CTXFOLD_NO_MESSAGES", value_parser = parse_switch)]
     no_messages: bool,
 
     #[command(flatten)]
@@ -79,6 +79,15 @@ impl ProxyFlags {
             let (place, opened) = (place.clone(), Arc::clone(&opened));
             Box::pin(async move { opened.get_or_try_init(|| place.open()).await.cloned() })
         }))
+    }
+}
+
+/// A misspelt "false" must not share every caller's folds.
+fn parse_switch(text: &str) -> Result<bool, &'static str> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" | "" => Ok(false),
+        _ => Err("it must be true or false"),
     }
 }
 

@@ -60,14 +60,20 @@ impl StoreFlag {
     pub(crate) fn place(&self) -> Result<Place, Failure> {
         let Some(path) = &self.store else { return Ok(Place::File(SqliteStore::default_path()?)) };
         let text = path.to_string_lossy();
-        // What was meant for a database may hold a password, so it never becomes a file's name.
-        if !["://", "postgres:", "postgresql:", "password="].iter().any(|sign| text.contains(sign))
-        {
+        if !is_meant_for_a_database(&text) {
             return Ok(Place::File(path.clone()));
         }
         let shown = postgres_place(&text).map_err(|why| Failure::Usage(why.to_string()))?;
         Ok(Place::Postgres { url: text.into(), shown })
     }
+}
+
+/// Such text may hold a password, so it never becomes a file's name. A colon before the first slash
+/// is a URL's, unless it ends a drive's letter.
+fn is_meant_for_a_database(text: &str) -> bool {
+    let start = text.split(['/', '\\']).next().unwrap_or(text);
+    start.contains(':') && start.len() > 2
+        || ["://", "postgres:", "postgresql:", "password="].iter().any(|sign| text.contains(sign))
 }
 
 impl Place {
@@ -76,14 +82,6 @@ impl Place {
             Self::File(path) => Arc::new(tokio::task::block_in_place(|| SqliteStore::open(path))?),
             Self::Postgres { url, .. } => Arc::new(PostgresStore::connect(&url).await?),
         })
-    }
-
-    /// A value of the flag that means this store in any folder.
-    pub(crate) fn absolute(&self) -> OsString {
-        match self {
-            Self::File(path) => std::path::absolute(path).unwrap_or_else(|_| path.clone()).into(),
-            Self::Postgres { url, .. } => url.into(),
-        }
     }
 
     /// A file beside the store or, if that is no file, beside the default one.

@@ -51,7 +51,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
         tokio::spawn(proxy.serve(listener, std::future::pending()));
     }
     let mut command = launch.command(|upstream| roots[upstream].clone());
-    command.env("CTXFOLD_STORE", store.absolute());
+    point_to_folds(&mut command, &store, roots.values().next());
     bypass_web_proxy(&mut command);
 
     let signals = Signals::new().map_err(failed)?;
@@ -79,6 +79,20 @@ fn start_log(file: Option<&Path>, store: &Place) -> Result<(), Failure> {
     };
     log_to(open().map_err(|why| Failure::at(&path, why))?);
     Ok(())
+}
+
+/// For `ctxfold mcp`. An agent may print its environment, and the database's password opens every
+/// caller's conversations, so for PostgreSQL the way to the folds is a proxy.
+fn point_to_folds(command: &mut Command, store: &Place, proxy: Option<&String>) {
+    match store {
+        Place::File(path) => command
+            .env("CTXFOLD_STORE", std::path::absolute(path).as_ref().unwrap_or(path))
+            .env_remove("CTXFOLD_PROXY"),
+        Place::Postgres { .. } => command
+            .envs(proxy.map(|root| ("CTXFOLD_PROXY", root)))
+            .env_remove("CTXFOLD_STORE")
+            .env_remove("PGPASSWORD"),
+    };
 }
 
 /// A company's web proxy cannot reach ours on loopback.

@@ -52,7 +52,14 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
             "--upstream is {upstream}, which is this proxy: give the provider's URL"
         )));
     }
-    tracing::info!("listening on http://{address} for {upstream}");
+    let mode = &proxy.config().proxy;
+    tracing::info!(
+        store = args.flags.store.place()?.to_string(),
+        shared = mode.shared,
+        keep_messages = mode.keep_messages,
+        retention_seconds = mode.retention.map(|time| time.as_secs()),
+        "listening on http://{address} for {upstream}"
+    );
 
     let (stop, stopped) = oneshot::channel();
     let draining = async {

@@ -81,6 +81,16 @@ fn the_command_can_find_the_store_and_get_past_a_web_proxy() {
 }
 
 #[test]
+fn the_command_gets_a_proxy_in_place_of_the_databases_password() {
+    let mut command =
+        process(&["run", "--upstream", "http://127.0.0.1:0", "--", "sh", "-c", SHOW, "sh"]);
+    command.env("CTXFOLD_STORE", "postgres://me:xyzzy@127.0.0.1:0/db").env("PGPASSWORD", "xyzzy");
+    let names = ["CTXFOLD_STORE", "PGPASSWORD", "CTXFOLD_PROXY", "ANTHROPIC_BASE_URL"];
+    let (_running, [store, password, proxy, base_url]) = shown(&mut command, names);
+    assert_eq!([store, password, proxy], ["unset", "unset", &base_url]);
+}
+
+#[test]
 fn the_log_can_go_to_a_file() {
     let place = Workplace::new();
     let (running, [url]) =

@@ -146,3 +146,26 @@ fn bad_flags_are_named() {
         command.timeout(std::time::Duration::from_secs(60)).assert().code(code).says(text);
     }
 }
+
+#[test]
+fn a_switch_that_is_neither_true_nor_false_is_refused() {
+    for name in ["CTXFOLD_SHARED", "CTXFOLD_NO_MESSAGES", "CTXFOLD_NO_SUMMARY"] {
+        for value in ["flase", "\"false\"", "none"] {
+            let mut command = ctxfold(&["serve", "--upstream", "http://127.0.0.1:0"]);
+            command.env(name, value).assert().code(2).says("true or false");
+        }
+    }
+}
+
+#[test]
+fn the_first_log_line_names_the_store_and_the_mode() {
+    let place = Workplace::new();
+    let mut command = process(&["serve", "--listen", "0", "--upstream", &place.provider.url()]);
+    command.args(["--retention", "1h"]).env("CTXFOLD_STORE", place.store());
+    let mut server = Running::start(command.env("CTXFOLD_SHARED", "False \n"));
+    server.word_after("listening on");
+    let log = stop(server);
+    for field in ["store.db", "shared=false", "keep_messages=true", "retention_seconds=3600"] {
+        assert!(log.contains(field), "{log}");
+    }
+}

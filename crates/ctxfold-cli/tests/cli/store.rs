@@ -77,3 +77,12 @@ fn a_wrong_url_is_refused_and_not_repeated() {
         }
     }
 }
+
+#[test]
+fn a_url_without_its_scheme_is_not_taken_for_a_file() {
+    for url in ["me:xyzzy@127.0.0.1:0/db", "me:xyzzy/xyzzy@127.0.0.1/db", "127.0.0.1:0/db"] {
+        let refused = ctxfold(&["store", "list", "--store", url]).assert().code(2);
+        assert!(!String::from_utf8_lossy(&refused.get_output().stderr).contains("xyzzy"));
+        refused.says("must start with postgres://");
+    }
+}
