@@ -3,11 +3,13 @@
 import argparse
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import linear_regression
 from tempfile import TemporaryDirectory
 from threading import Event
 
+import postgres
 import servers
 import usage
 
@@ -25,17 +27,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="e2e/soak/run", description=__doc__)
     parser.add_argument("ctxfold", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("provider", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("postgres", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--minutes", type=int, default=20)
     parser.add_argument("--rate", type=float, default=60, help="steps a second (default: 60)")
+    parser.add_argument("--store", choices=["postgres", "sqlite"], default="postgres")
     args = parser.parse_args()
-    with (
-        TemporaryDirectory() as folder,
-        servers.provider(args.provider, "--window", str(WINDOW), "--forgetful") as provider,
-        servers.proxy(
-            args.ctxfold, provider.url, Path(folder, "log"), "--store", f"{folder}/store.db"
-        ) as proxy,
-    ):
-        faults = soak(proxy, args.minutes, args.rate)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        store = str(folder / "store.db")
+        if args.store == "postgres":
+            store = stack.enter_context(postgres.running(args.postgres)).url("postgres")
+        flags = "--window", str(WINDOW), "--forgetful"
+        upstream = stack.enter_context(servers.provider(args.provider, *flags)).url
+        proxy = servers.proxy(args.ctxfold, upstream, folder / "log", "--store", store)
+        faults = soak(stack.enter_context(proxy), args.minutes, args.rate)
     sys.exit("\n".join(faults) or None)
 
 
