@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use axum::http::header::{HeaderName, PROXY_AUTHORIZATION};
 use axum::http::request::Parts;
 use ctxfold::Config;
+use ctxfold::internal::Cache;
 use ctxfold_core::handle;
-use quick_cache::sync::Cache;
 
 use crate::guarded::GuardedStore;
 

@@ -4,23 +4,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
+use ctxfold::internal::Cache;
 use ctxfold::store::{FoldQuery, Found, MessageId, StoredFold, StoredMessage, Tip};
 use ctxfold::{Config, Fold, Format, Role};
 use ctxfold_core::{Request, handle};
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 
 use crate::guarded::{Access, GuardedStore, Missed};
 use crate::trails::Trail;
 
-const FOLD_CACHE_BYTES: u64 = 48 << 20;
+const FOLD_CACHE_BYTES: usize = 48 << 20;
+/// What a cached fold takes beside its text.
+const FOLD_OVERHEAD_BYTES: usize = 512;
 
 pub(crate) struct Folds {
     store: Arc<GuardedStore>,
     secret: [u8; 32],
     keeps_messages: bool,
     retention: Option<Duration>,
-    by_handle: Cache<String, Arc<Known>, ByText>,
+    by_handle: Cache<String, Arc<Known>>,
 }
 
 /// A request's messages, as links that only its scope, model and settings share.
@@ -39,15 +40,6 @@ pub(crate) struct Known {
     generation: u32,
     bytes: usize,
     is_saved: AtomicBool,
-}
-
-#[derive(Clone)]
-struct ByText;
-
-impl Weighter<String, Arc<Known>> for ByText {
-    fn weight(&self, _: &String, known: &Arc<Known>) -> u64 {
-        known.bytes as u64 + 512
-    }
 }
 
 impl Chain {
@@ -82,17 +74,7 @@ impl Known {
 
 impl Folds {
     pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32], config: &Config) -> Self {
-        let options = quick_cache::OptionsBuilder::new()
-            .shards(1)
-            .estimated_items_capacity(1000)
-            .weight_capacity(FOLD_CACHE_BYTES)
-            .build();
-        let by_handle = Cache::with_options(
-            options.expect("both capacities are set"),
-            ByText,
-            Default::default(),
-            Default::default(),
-        );
+        let by_handle = Cache::new(FOLD_CACHE_BYTES);
         let (keeps_messages, retention) = (config.proxy.keep_messages, config.proxy.retention);
         Self { store, secret, keeps_messages, retention, by_handle }
     }
@@ -209,13 +191,8 @@ impl Folds {
             }
         };
         // Only a fork needs the parent again, and it can read it from the store.
-        known
-            .parent
-            .iter()
-            .filter(|_| known.is_saved())
-            .for_each(|old| drop(self.by_handle.remove(old)));
-        self.by_handle.insert(known.handle.clone(), Arc::clone(&known));
-        known
+        known.parent.iter().filter(|_| known.is_saved()).for_each(|old| self.by_handle.remove(old));
+        self.cached(known)
     }
 
     pub(crate) async fn load(&self, handle: &str) -> Option<Arc<Known>> {
@@ -223,9 +200,13 @@ impl Folds {
     }
 
     fn remember(&self, stored: StoredFold) -> Option<Arc<Known>> {
-        let known = self.read(stored)?;
-        self.by_handle.insert(known.handle.clone(), Arc::clone(&known));
-        Some(known)
+        self.read(stored).map(|known| self.cached(known))
+    }
+
+    fn cached(&self, known: Arc<Known>) -> Arc<Known> {
+        let bytes = known.bytes + FOLD_OVERHEAD_BYTES;
+        self.by_handle.insert_weighing(known.handle.clone(), Arc::clone(&known), bytes);
+        known
     }
 
     fn read(&self, stored: StoredFold) -> Option<Arc<Known>> {

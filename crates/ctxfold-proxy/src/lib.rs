@@ -33,10 +33,10 @@ use std::thread::available_parallelism;
 
 use axum::Router;
 use axum::http::HeaderName;
+use ctxfold::internal::Cache;
 use ctxfold::{Compactor, Config, Error, MemoryStore, Model, Store, StoreError, Strategy};
-use ctxfold_core::{Memo, Noted};
+use ctxfold_core::Noted;
 use futures_util::future::BoxFuture;
-use quick_cache::sync::Cache;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
@@ -98,7 +98,7 @@ pub struct Proxy {
     trails: Trails,
     windows: Windows,
     summaries: Summaries,
-    memo: MessageMemo,
+    memo: Cache<[u8; 32], Noted>,
     buffers: Buffers,
     recalls: Semaphore,
     /// A fold takes a thread and several times its history in memory, and more at once than there
@@ -107,8 +107,6 @@ pub struct Proxy {
     in_flight: Arc<InFlight>,
     metrics: Arc<Metrics>,
 }
-
-struct MessageMemo(Cache<[u8; 32], Noted>);
 
 impl Proxy {
     /// Checks the settings. Nothing is sent to the upstream yet.
@@ -163,7 +161,7 @@ impl Proxy {
             trails: Trails::new(Arc::clone(&store)),
             windows: Windows::new(Arc::clone(&store), window),
             summaries: Summaries::new(Arc::clone(&store), summary_model, config.proxy.retention),
-            memo: MessageMemo(Cache::new(REMEMBERED_MESSAGES)),
+            memo: Cache::new(REMEMBERED_MESSAGES),
             buffers: Buffers::default(),
             recalls: Semaphore::new(recall::MAX_AT_ONCE),
             fold_slots: Semaphore::new(available_parallelism().map_or(1, usize::from).max(2))
@@ -214,14 +212,4 @@ fn fold_settings(upstream: &Upstream, config: &Config, window: Option<usize>) ->
     let strategy =
         (is_simple, in_system_role, compaction.max_preserved_messages, &compaction.pinned);
     serde_json::json!([upstream.to_string(), thresholds, strategy]).to_string()
-}
-
-impl Memo for MessageMemo {
-    fn get(&self, key: &[u8; 32]) -> Option<Noted> {
-        self.0.get(key)
-    }
-
-    fn put(&self, key: [u8; 32], noted: Noted) {
-        self.0.insert(key, noted);
-    }
 }

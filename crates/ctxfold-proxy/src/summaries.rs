@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ctxfold::internal::{Summarised, summarise};
+use ctxfold::internal::{Cache, Summarised, summarise};
 use ctxfold::store::{FoldQuery, summaries_prefix};
 use ctxfold::{CompactOptions, Error, Fold, Model, ModelError, Strategy, Summary};
 use ctxfold_core::{Request, SummaryOrder, accept_summary, summary_ahead};
-use quick_cache::sync::Cache;
 use tokio::sync::Semaphore;
 
 use crate::folds::Chain;

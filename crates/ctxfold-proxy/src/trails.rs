@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ctxfold::Meter;
+use ctxfold::internal::Cache;
 use ctxfold::store::{MessageId, Tip};
 use ctxfold_core::Request;
-use quick_cache::sync::Cache;
 
 use crate::folds::Chain;
 use crate::guarded::GuardedStore;

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use ctxfold::internal::Cache;
 use ctxfold::{HttpModel, Meter, Model};
-use quick_cache::sync::Cache;
 
 use crate::backoff::Backoff;
 use crate::guarded::GuardedStore;
@@ -58,14 +58,11 @@ impl Windows {
         Self { store, given, routes: Cache::new(REMEMBERED_ROUTES) }
     }
 
-    pub(crate) fn route(&self, key: &String) -> Arc<Route> {
-        let new = || {
+    pub(crate) fn route(&self, key: &str) -> Arc<Route> {
+        self.routes.get_or_insert_with(key.into(), || {
             let (key, store) = (format!("window {key}"), Arc::clone(&self.store));
-            let route = Route { key, store, facts: Mutex::default(), listed: Default::default() };
-            Ok::<_, std::convert::Infallible>(Arc::new(route))
-        };
-        let Ok(route) = self.routes.get_or_insert_with(key, new);
-        route
+            Arc::new(Route { key, store, facts: Mutex::default(), listed: Default::default() })
+        })
     }
 }
 

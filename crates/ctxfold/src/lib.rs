@@ -20,6 +20,7 @@
 //! ```
 
 mod agent;
+mod cache;
 mod compactor;
 mod config;
 mod context;
@@ -69,6 +70,7 @@ pub mod internal {
     pub use ctxfold_core::{Breakdown, Inspection, Large, RecordedPrompt, Resent, Tally};
     pub use ctxfold_core::{count_turns, decode_text};
 
+    pub use crate::cache::Cache;
     pub use crate::config::age::{AGE_UNITS, parse_age};
     pub use crate::receipt::grouped;
     #[cfg(feature = "postgres")]

@@ -4,10 +4,10 @@ mod trails;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ctxfold_core::{Budget, Fold, History, Memo, Message, Noted, Resent, Role, chain_ids};
-use hashlink::LruCache;
+use ctxfold_core::{Budget, Fold, History, Message, Noted, Resent, Role, chain_ids};
 
 use self::trails::{Trail, Trails};
+use crate::cache::Cache;
 use crate::{CompactOptions, Compactor, Error, Model, Receipt, SummarySource};
 
 /// Each takes about 300 bytes, whatever the message's size.
@@ -17,7 +17,7 @@ const REMEMBERED_MESSAGES: usize = 100_000;
 pub struct Views {
     compactor: Compactor,
     budget: Budget,
-    memo: Mutex<LruCache<[u8; 32], Noted>>,
+    memo: Cache<[u8; 32], Noted>,
     trails: Mutex<Trails>,
 }
 
@@ -33,13 +33,13 @@ pub struct Viewed {
 impl Views {
     /// Views that `compactor` keeps within `budget`.
     pub fn new(compactor: Compactor, budget: Budget) -> Self {
-        let memo = Mutex::new(LruCache::new(REMEMBERED_MESSAGES));
+        let memo = Cache::new(REMEMBERED_MESSAGES);
         Self { compactor, budget, memo, trails: Mutex::default() }
     }
 
     /// The conversation, with no fold.
     pub fn read(&self, resent: &Resent) -> Result<History, Error> {
-        Ok(resent.history(self)?)
+        Ok(resent.history(&self.memo)?)
     }
 
     /// The view of a conversation, after a fold if one is due. `reported` is the prompt size that
@@ -96,16 +96,6 @@ impl Views {
         };
         let receipt = result.fold.is_some().then_some(result.receipt);
         Ok((result.fold, receipt))
-    }
-}
-
-impl Memo for Views {
-    fn get(&self, key: &[u8; 32]) -> Option<Noted> {
-        locked(&self.memo).get(key).cloned()
-    }
-
-    fn put(&self, key: [u8; 32], noted: Noted) {
-        locked(&self.memo).insert(key, noted);
     }
 }
 

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use ctxfold_core::{Fold, MessageId, Meter, ViewSize};
-use hashlink::LruCache;
+
+use crate::cache::Cache;
 
 const REMEMBERED_STEPS: usize = 50_000;
 const FOLD_BYTES: usize = 48 << 20;
@@ -19,9 +20,8 @@ pub(super) struct Trail {
 }
 
 pub(super) struct Trails {
-    by_tip: LruCache<MessageId, Trail>,
-    folds: LruCache<u64, (Arc<Fold>, usize)>,
-    free_bytes: isize,
+    by_tip: Cache<MessageId, Trail>,
+    folds: Cache<u64, Arc<Fold>>,
     serial: u64,
 }
 
@@ -33,13 +33,12 @@ impl Default for Trails {
 
 impl Trails {
     fn new(steps: usize, fold_bytes: usize) -> Self {
-        let (by_tip, folds) = (LruCache::new(steps), LruCache::new_unbounded());
-        Self { by_tip, folds, free_bytes: fold_bytes as isize, serial: 0 }
+        Self { by_tip: Cache::new(steps), folds: Cache::new(fold_bytes), serial: 0 }
     }
 
     /// The latest step along a chain: how many messages it had, its trail and its fold.
-    pub(super) fn find(&mut self, ids: &[MessageId]) -> (usize, Trail, Option<Arc<Fold>>) {
-        let at = |len: usize| Some((len, *self.by_tip.get(&ids[len])?));
+    pub(super) fn find(&self, ids: &[MessageId]) -> (usize, Trail, Option<Arc<Fold>>) {
+        let at = |len: usize| Some((len, self.by_tip.get(&ids[len])?));
         let (len, mut trail) = (1..ids.len()).rev().find_map(at).unwrap_or_default();
         let fold = self.fold(trail.fold);
         if fold.is_none() && trail.fold.take().is_some() {
@@ -57,7 +56,7 @@ impl Trails {
         mut trail: Trail,
         made: Option<Arc<Fold>>,
     ) -> Option<Arc<Fold>> {
-        if let Some(known) = self.by_tip.get(&tip).copied() {
+        if let Some(known) = self.by_tip.get(&tip) {
             if let Some(fold) = self.fold(known.fold).filter(|_| known.fold != trail.fold) {
                 return Some(fold);
             }
@@ -71,20 +70,14 @@ impl Trails {
         None
     }
 
-    fn fold(&mut self, serial: Option<u64>) -> Option<Arc<Fold>> {
-        self.folds.get(&serial?).map(|(fold, _)| Arc::clone(fold))
+    fn fold(&self, serial: Option<u64>) -> Option<Arc<Fold>> {
+        self.folds.get(&serial?)
     }
 
     fn keep(&mut self, fold: Arc<Fold>) -> u64 {
         let bytes = fold.to_stored().len();
-        self.free_bytes -= bytes as isize;
-        while self.free_bytes < 0
-            && let Some((_, (_, freed))) = self.folds.remove_lru()
-        {
-            self.free_bytes += freed as isize;
-        }
         self.serial += 1;
-        self.folds.insert(self.serial, (fold, bytes));
+        self.folds.insert_weighing(self.serial, fold, bytes);
         self.serial
     }
 }
@@ -111,7 +104,7 @@ mod tests {
             trails.leave(chain(conversation)[1], Trail::default(), Some(fold()));
             assert!(trails.find(&chain(1)).2.is_some());
         }
-        assert_eq!((trails.by_tip.len(), trails.folds.len()), (10, 3));
+        assert!(trails.find(&chain(99)).2.is_some() && trails.find(&chain(90)).0 == 0);
         let (len, trail, fold) = trails.find(&chain(95));
         assert_eq!((len, trail.fold, fold), (1, None, None));
     }
