@@ -58,7 +58,8 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let matches = settings::without_empty_variables(Cli::command()).get_matches();
+    let command = reader::without_outranked_proxy(Cli::command());
+    let matches = settings::without_empty_variables(command).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = match cli.command {
         Command::Compact(args) => compact::run(args).await,

@@ -1,5 +1,6 @@
 //! Recall for `recall` and `mcp`: from a file or the store, or through a proxy.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use ctxfold::{Error, Message, Recall, RecallRequest};
@@ -23,6 +24,15 @@ pub(crate) struct ReaderFlags {
 pub(crate) enum Reader {
     Local(Recall),
     Remote { proxy: RemoteRecall, handle: String },
+}
+
+/// A flag beats a variable, so `--store` beats `CTXFOLD_PROXY`.
+pub(crate) fn without_outranked_proxy(command: clap::Command) -> clap::Command {
+    let is_store = |word: OsString| word.to_string_lossy().split('=').next() == Some("--store");
+    let has_store = std::env::args_os().take_while(|word| word != "--").any(is_store);
+    let unset =
+        |arg: clap::Arg| if has_store && arg.get_id() == "proxy" { arg.env(None) } else { arg };
+    command.mut_subcommands(|command| command.mut_args(unset))
 }
 
 impl ReaderFlags {

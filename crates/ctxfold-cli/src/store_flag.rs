@@ -63,7 +63,14 @@ impl StoreFlag {
         if !is_meant_for_a_database(&text) {
             return Ok(Place::File(path.clone()));
         }
-        let shown = postgres_place(&text).map_err(|why| Failure::Usage(why.to_string()))?;
+        let shown = postgres_place(&text).map_err(|why| {
+            let hint = if text.contains("://") {
+                ""
+            } else {
+                ". Put ./ before a file's name that has a colon"
+            };
+            Failure::Usage(format!("{why}{hint}"))
+        })?;
         Ok(Place::Postgres { url: text.into(), shown })
     }
 }

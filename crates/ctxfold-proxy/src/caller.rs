@@ -39,7 +39,7 @@ pub(crate) struct Callers {
     store: Arc<GuardedStore>,
     secret: [u8; 32],
     is_shared: bool,
-    more_headers: Vec<String>,
+    more_headers: Vec<HeaderName>,
     /// Whether the upstream accepted each credential, and when.
     verdicts: Cache<String, (bool, Instant)>,
 }
@@ -65,8 +65,8 @@ impl Caller {
 
 impl Callers {
     pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32], config: &Config) -> Self {
-        let (is_shared, more_headers) =
-            (config.proxy.shared, config.proxy.credential_headers.clone());
+        let (is_shared, names) = (config.proxy.shared, config.proxy.credential_headers.iter());
+        let more_headers = names.filter_map(|name| name.parse().ok()).collect();
         Self {
             store,
             secret,
@@ -78,7 +78,7 @@ impl Callers {
 
     /// A key is the same caller whichever header it comes in.
     pub(crate) fn identify(&self, request: &Parts) -> Caller {
-        let headers = request.headers.iter().filter(|(name, _)| self.is_credential(name));
+        let headers = request.headers.iter().filter(|(name, _)| holds_a_key(name));
         let bare = headers.map(|(_, value)| match value.as_bytes().split_at_checked(7) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => token.trim_ascii(),
             _ => value.as_bytes(),
@@ -89,6 +89,14 @@ impl Callers {
         });
         let mut keys: Vec<&[u8]> =
             bare.chain(parameters.map(str::as_bytes)).filter(|key| !key.is_empty()).collect();
+        // These may be plain ids, so their names count too. No key has a line break.
+        let listed = self.more_headers.iter().filter(|name| !holds_a_key(name));
+        let listed = listed.flat_map(|name| {
+            let values = request.headers.get_all(name).into_iter();
+            values.map(|value| [name.as_ref(), value.as_bytes()].join(&b'\n'))
+        });
+        let listed: Vec<Vec<u8>> = listed.collect();
+        keys.extend(listed.iter().map(Vec::as_slice));
         keys.sort_unstable();
         keys.dedup();
         keys.insert(0, b"credential");
@@ -98,12 +106,6 @@ impl Callers {
             credential,
             stored_verdict: None,
         }
-    }
-
-    fn is_credential(&self, header: &HeaderName) -> bool {
-        let letters = header.as_str().replace(['-', '_'], "");
-        header != PROXY_AUTHORIZATION && CREDENTIAL_HEADERS.iter().any(|end| letters.ends_with(end))
-            || self.more_headers.iter().any(|name| header == name.as_str())
     }
 
     /// Whether the upstream lately accepted this caller, if it has said.
@@ -128,4 +130,9 @@ impl Callers {
     pub(crate) fn key(&self, parts: &[&[u8]]) -> String {
         handle(&self.secret, parts)
     }
+}
+
+fn holds_a_key(header: &HeaderName) -> bool {
+    let letters = header.as_str().replace(['-', '_'], "");
+    header != PROXY_AUTHORIZATION && CREDENTIAL_HEADERS.iter().any(|end| letters.ends_with(end))
 }

@@ -18,6 +18,8 @@ const OPEN_DEADLINE: Duration = Duration::from_secs(600);
 const OPEN_INTERVAL: Duration = Duration::from_secs(1);
 const LEAST_PRUNE_INTERVAL: Duration = Duration::from_secs(1);
 const MOST_PRUNE_INTERVAL: Duration = Duration::from_secs(3600);
+/// Asking for the turn to prune also shows an idle replica that its store is failing.
+const CLAIM_INTERVAL: Duration = Duration::from_secs(20);
 
 pub(crate) struct Opened {
     pub(crate) store: Arc<dyn Store>,
@@ -60,7 +62,7 @@ pub(crate) async fn keep(current: watch::Sender<Arc<Proxy>>) -> Infallible {
         if claim.await == Ok(true) {
             prune(&proxy).await;
         }
-        sleep(interval).await;
+        sleep(interval.min(CLAIM_INTERVAL)).await;
     }
 }
 

@@ -174,7 +174,7 @@ fn is_about_shape(error: &ModelError) -> bool {
 }
 
 fn summary_key(chain: &Chain, through: usize) -> String {
-    format!("{}{}", summaries_prefix(&chain.lookup), chain.ids[through])
+    format!("{}through {}", summaries_prefix(&chain.lookup), chain.ids[through])
 }
 
 /// The same for all steps between two folds of one conversation.

@@ -54,3 +54,12 @@ fn text_and_json_have_the_same_pages() {
         assert!(text.contains(&format!("Message {} (user)", found["number"])));
     }
 }
+
+#[test]
+fn the_store_flag_beats_the_proxy_variable() {
+    let place = Workplace::new();
+    let handle = place.folded("garden", "the shed key");
+    let mut recall = ctxfold(&["recall", &handle, "shed", "--store"]);
+    recall.arg(place.store()).env("CTXFOLD_PROXY", "http://127.0.0.1:0");
+    assert!(recall.assert().success().out().contains("the shed key"));
+}

@@ -40,16 +40,16 @@ async fn each_credential_has_its_own_folds_whichever_header_it_comes_in() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn any_header_can_be_named_as_a_credential() {
+async fn any_headers_can_be_named_as_credentials_and_each_counts_by_its_name() {
     let provider = strict().start();
-    let proxy =
-        Setup::of(&provider).config("[proxy]\ncredential_headers = ['X-User']").start().await;
-    let handle_of = async |user| {
-        let request = proxy.call(Api::Chat, &session(18).body(Api::Chat)).header("x-user", user);
-        got(request).await.ok().handle().unwrap().to_owned()
+    let config = "[proxy]\ncredential_headers = ['X-Org', 'x-user']";
+    let proxy = Setup::of(&provider).config(config).start().await;
+    let handle_of = async |org, user| {
+        let request = proxy.call(Api::Chat, &session(18).body(Api::Chat)).header("x-org", org);
+        got(request.header("x-user", user)).await.ok().handle().unwrap().to_owned()
     };
-    let first = handle_of("a").await;
-    assert!(first != handle_of("b").await && first == handle_of("a").await);
+    let first = handle_of("1", "2").await;
+    assert!(first != handle_of("2", "1").await && first == handle_of("1", "2").await);
 }
 
 /// NEVER CHANGE THESE VALUES. If they differ, users' stored folds are no longer found or recalled.

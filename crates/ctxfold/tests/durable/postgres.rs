@@ -52,12 +52,17 @@ async fn a_newer_schema_is_refused_untouched_even_by_a_store_that_is_open() {
     let url = new_database().await;
     let (store, admin) = (PostgresStore::connect(&url).await.unwrap(), client(&url).await);
     admin.batch_execute("UPDATE ctxfold.store SET version = 99").await.unwrap();
-    let errors = [PostgresStore::connect(&url).await.err(), store.forget("a").await.err()];
+    let errors = [
+        PostgresStore::connect(&url).await.err(),
+        store.forget("a").await.err(),
+        store.claim("k", "", Duration::MAX).await.err(),
+    ];
     for error in errors {
         assert!(matches!(error, Some(StoreError::Newer { found: 99, known: 2, .. })), "{error:?}");
     }
     let versions = admin.query_scalar::<i64, _>("SELECT version FROM ctxfold.store", &[]).await;
     assert_eq!(versions.unwrap(), [99]);
+    assert!(admin.query("SELECT * FROM ctxfold.facts", &[]).await.unwrap().is_empty());
 }
 
 #[tokio::test]
@@ -147,4 +152,22 @@ async fn a_claim_that_waits_for_its_rival_loses_without_an_error() {
         rival.batch_execute("COMMIT").await.unwrap();
     };
     assert_eq!(tokio::join!(store.claim("k", "", Duration::MAX), commit).0, Ok(false));
+}
+
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn a_migration_does_not_queue_behind_a_backup() {
+    let url = new_database().await;
+    let admin = client(&url).await;
+    let first_format = include_str!("../../src/store/postgres/schema.sql");
+    let made = format!(
+        "CREATE SCHEMA ctxfold; SET search_path = ctxfold; {first_format}
+         INSERT INTO store VALUES (1, sha256(''))"
+    );
+    admin.batch_execute(&made).await.unwrap();
+    admin.batch_execute("BEGIN; SELECT * FROM folds").await.unwrap();
+    let refusal = PostgresStore::connect(&url).await.unwrap_err().to_string();
+    assert!(refusal.contains("lock timeout"), "{refusal}");
+    admin.batch_execute("COMMIT").await.unwrap();
+    PostgresStore::connect(&url).await.unwrap();
 }

@@ -22,6 +22,7 @@ pub use self::url::postgres_place;
 
 use self::connection::{Db, MAX_TRIES};
 use self::fault::{Fault, describe};
+use self::schema::VERSION;
 use self::url::Address;
 use super::upkeep::{Removal, millis, now};
 use super::{
@@ -106,9 +107,7 @@ impl PostgresStore {
             let mut tries = 1;
             loop {
                 db.begin(lock).await?;
-                if schema::header(&db).await?.secret != self.secret {
-                    return Err(Fault::Replaced);
-                }
+                schema::header(&db).await?.check(&self.secret)?;
                 match db.end(work(Arc::clone(&db)).await).await {
                     Err(fault) if fault.is_race() && tries < MAX_TRIES => tries += 1,
                     outcome => return outcome,
@@ -127,13 +126,20 @@ impl PostgresStore {
         condition: &str,
     ) -> Result<bool, StoreError> {
         let put = format!(
-            "INSERT INTO ctxfold.facts VALUES ($1, $2, $3)
-             ON CONFLICT (key) DO UPDATE SET (value, expires) = ($2, $3) WHERE {condition}
-             RETURNING 1"
+            "WITH put AS (
+                 INSERT INTO ctxfold.facts
+                 SELECT $1, $2, $3 FROM ctxfold.store WHERE version = {VERSION} AND secret = $5
+                 ON CONFLICT (key) DO UPDATE SET (value, expires) = ($2, $3) WHERE {condition}
+                 RETURNING 1
+             )
+             SELECT *, EXISTS (SELECT FROM put) AS is_put FROM ctxfold.store"
         );
         self.run(|db| async move {
-            let (now, expires) = (now(), millis(super::expiry(lifetime)));
-            Ok(db.row(&put, &[&key.as_bytes(), &value.as_bytes(), &expires, &now]).await?.is_some())
+            let (key, value, expires) =
+                (key.as_bytes(), value.as_bytes(), millis(super::expiry(lifetime)));
+            let row = db.row(&put, &[&key, &value, &expires, &now(), &&self.secret[..]]).await?;
+            schema::header_at(row.as_ref())?.check(&self.secret)?;
+            Ok(row.map_or(Ok(false), |row| row.try_get("is_put"))?)
         })
         .await
     }

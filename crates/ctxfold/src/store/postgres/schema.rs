@@ -1,10 +1,13 @@
 //! The schema `ctxfold`. It is not written until it is known to be one that this release reads.
 
+use tokio_postgres::Row;
+
 use super::Fault;
 use super::connection::{Db, digest_at, number_at};
 
 /// The script at index n takes a store from version n to n + 1. A released one never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema-2.sql")];
+pub(super) const VERSION: usize = MIGRATIONS.len();
 
 /// Writers share one advisory lock, "ctxfold" in ASCII. Whoever migrates or sweeps has it alone.
 pub(super) const SHARED: &str = "SELECT pg_advisory_xact_lock_shared(27994083157830756)";
@@ -12,18 +15,28 @@ pub(super) const ALONE: &str = "SELECT pg_advisory_xact_lock(27994083157830756)"
 
 pub(super) struct Header {
     version: usize,
-    pub(super) secret: [u8; 32],
+    secret: [u8; 32],
+}
+
+impl Header {
+    /// Fails if the store is not the one that was opened with `secret`.
+    pub(super) fn check(&self, secret: &[u8; 32]) -> Result<(), Fault> {
+        if self.secret == *secret { Ok(()) } else { Err(Fault::Replaced) }
+    }
 }
 
 /// The header of a store that is known to exist, unless a later release has migrated it.
 pub(super) async fn header(db: &Db) -> Result<Header, Fault> {
-    let row = db.row("SELECT * FROM ctxfold.store", &[]).await?;
+    header_at(db.row("SELECT * FROM ctxfold.store", &[]).await?.as_ref())
+}
+
+pub(super) fn header_at(row: Option<&Row>) -> Result<Header, Fault> {
     let row = row.ok_or(Fault::Damaged("the table `store` is empty"))?;
-    let (found, known) = (number_at(&row, "version")?, MIGRATIONS.len() as u32);
+    let (found, known) = (number_at(row, "version")?, VERSION as u32);
     if found > known {
         return Err(Fault::Newer { found, known });
     }
-    Ok(Header { version: found as usize, secret: digest_at(&row, "secret")? })
+    Ok(Header { version: found as usize, secret: digest_at(row, "secret")? })
 }
 
 /// `None` if there is no store yet.
@@ -41,10 +54,12 @@ pub(super) async fn find(db: &Db) -> Result<Option<Header>, Fault> {
 
 /// Creates or migrates the store if need be, and gives its secret.
 pub(super) async fn bring_up_to_date(db: &Db, found: Option<Header>) -> Result<[u8; 32], Fault> {
-    if let Some(header) = found.filter(|header| header.version == MIGRATIONS.len()) {
+    if let Some(header) = found.filter(|header| header.version == VERSION) {
         return Ok(header.secret);
     }
     db.begin(ALONE).await?;
+    // While it waits for a table, as behind a backup, every reader waits behind it.
+    db.script("SET LOCAL lock_timeout = '500ms'").await?;
     db.end(migrate(db).await).await
 }
 
@@ -61,7 +76,7 @@ async fn migrate(db: &Db) -> Result<[u8; 32], Fault> {
     if version == 0 {
         db.rows("INSERT INTO store VALUES (0, $1)", &[&&secret[..]]).await?;
     }
-    db.rows("UPDATE store SET version = $1", &[&(MIGRATIONS.len() as i64)]).await?;
+    db.rows("UPDATE store SET version = $1", &[&(VERSION as i64)]).await?;
     Ok(secret)
 }
 
