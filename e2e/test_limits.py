@@ -38,9 +38,10 @@ Capped = Callable[[int], servers.Proxy]
 
 
 @pytest.fixture(autouse=True)
-def two_threads(monkeypatch: pytest.MonkeyPatch) -> None:
-    """Stacks count against the cap, and there would be one for each core."""
+def no_idle_reserves(monkeypatch: pytest.MonkeyPatch) -> None:
+    """The cap counts unused pages too: a stack for each core, and the allocator's 1 GiB."""
     monkeypatch.setenv("TOKIO_WORKER_THREADS", "2")
+    monkeypatch.setenv("MIMALLOC_ARENA_EAGER_COMMIT", "0")
 
 
 def cap(pid: int, mebibytes: int) -> None:
@@ -92,6 +93,10 @@ def assert_too_large(status: int, text: str) -> None:
 
 def peak_mib(proxy: servers.Proxy) -> float:
     return usage.peak_resident_bytes(proxy.process.pid) / MIB
+
+
+def test_the_cap_holds(ctxfold: Path) -> None:
+    assert "out of memory" in run([ctxfold, "inspect", "/dev/zero"], SMALL_MIB).stderr
 
 
 @pytest.mark.parametrize("path", [CHAT, "/v1/files"])

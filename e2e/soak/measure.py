@@ -19,8 +19,8 @@ CLIENTS = 16
 WINDOW = 4000
 MIB = 1 << 20
 # The proxy's caches fill in the first part of a run, so only its end is judged.
-JUDGED_SHARE = 0.25
-MAX_BYTES_PER_STEP = 200
+JUDGED_SHARE = 0.5
+MAX_BYTES_PER_STEP = 15
 
 
 def main() -> None:
@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("provider", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("postgres", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--minutes", type=int, default=20)
-    parser.add_argument("--rate", type=float, default=60, help="steps a second (default: 60)")
+    parser.add_argument("--rate", type=float, default=300, help="steps a second (default: 300)")
     parser.add_argument("--store", choices=["postgres", "sqlite"], default="postgres")
     args = parser.parse_args()
     with ExitStack() as stack:
@@ -65,7 +65,7 @@ def soak(proxy: servers.Proxy, minutes: int, rate: float) -> list[str]:
         f"{sum(client.hang_ups for client in clients):,} hang-ups.",
         f"The proxy took {usage.cpu_seconds(pid):.0f} s of CPU,",
         f"and {usage.peak_resident_bytes(pid) / MIB:.1f} MiB at its peak.",
-        f"In the last quarter it grew by {growth:.0f} bytes a step.",
+        f"In the second half it grew by {growth:.0f} bytes a step.",
     )
     faults = [failure for client in clients for failure in client.failures][:20]
     faults += [f"{name}: {n}" for name in ("overflows", "store_errors") if (n := proxy.count(name))]

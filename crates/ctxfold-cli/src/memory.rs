@@ -1,14 +1,11 @@
 //! Keeping a long-running proxy's resident size near what it uses.
 
-/// Has large buffers given back to the system when they are freed.
-///
-/// glibc does that at first, but raises its threshold to the largest buffer freed so far. Request
-/// bodies, each a little larger than the last, then leave holes of twice the memory in use.
-pub(crate) fn return_large_buffers() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code, reason = "there is no safe interface to this setting")]
-    // SAFETY: `mallopt` takes no pointers, and locks the allocator while it stores the number.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
-    }
+/// With glibc's, the heap fragments: it grew by 20 to 50 bytes a step while no more was in use.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Has freed pages given back to the system at once. Request bodies, each a little larger than the
+/// last, otherwise raise the peak by a quarter.
+pub(crate) fn return_freed_pages() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
 }

@@ -44,7 +44,7 @@ pub(crate) struct ProxyFlags {
 impl ProxyFlags {
     /// A proxy for each of `upstreams`, all on one store.
     pub(crate) async fn proxies(&self, upstreams: &[String]) -> Result<Vec<Proxy>, Failure> {
-        crate::memory::return_large_buffers();
+        crate::memory::return_freed_pages();
         let mut config = self.settings.config()?;
         config.proxy.summaries &= !self.no_summary;
         config.proxy.shared |= self.shared;

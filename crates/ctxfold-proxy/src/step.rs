@@ -293,7 +293,7 @@ impl Step {
         let (proxy, mut history) =
             (Arc::clone(&self.proxy), std::mem::replace(&mut self.request.history, empty));
         // It calls no model, so it is all computation. `block_in_place` would move the server from
-        // thread to thread, and glibc keeps a heap for each, which the caches would fill in turn.
+        // thread to thread, and allocators keep a heap for each, which the caches would fill in turn.
         let work = spawn_blocking(move || {
             let _slot = slot;
             (Handle::current().block_on(proxy.ledger.compact(&mut history, &options)), history)
