@@ -85,6 +85,9 @@ fn answer(message: &Message, open: &mut Vec<u64>) -> Message {
     };
     let (format, parts) = (message.format(), message.parts());
     if !format.wire().results_share_a_message() {
+        // All of it becomes text, so it answers no call after all.
+        let results = message.shape.results.iter().zip(paired);
+        open.extend(results.filter_map(|(id, paired)| paired.then_some(id)));
         return Message::user(format, &parts.iter().filter_map(as_text).collect::<String>());
     }
     let mut paired = paired.into_iter();
@@ -126,5 +129,24 @@ fn close(messages: &mut Vec<Message>, turn: std::ops::Range<usize>, mut open: Ve
             *results = results.after(closer);
         }
         _ => messages.extend(closers),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Format;
+
+    #[test]
+    fn a_call_is_closed_if_its_result_becomes_text_along_with_a_stray_one() {
+        let result =
+            |id| format!(r#"{{"type":"tool_result","tool_use_id":"{id}","content":"ok"}}"#);
+        let messages = [
+            r#"{"role":"assistant","content":[{"type":"tool_use","id":"a","name":"n","input":{}}]}"#.into(),
+            format!(r#"{{"role":"user","content":[{},{}]}}"#, result("a"), result("stray")),
+        ];
+        let repaired = repair(&messages.map(|json| Message::parse(Format::Chat, &json).unwrap()));
+        let roles = Vec::from_iter(repaired.iter().map(Message::role));
+        assert_eq!(roles, [Role::Assistant, Role::Tool, Role::User]);
     }
 }
