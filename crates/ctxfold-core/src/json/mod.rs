@@ -15,6 +15,8 @@ use self::scan::{Piece, Pieces, member_ends};
 
 /// The most keys and values in a request that is read. Each takes memory, however short it is.
 const MAX_MEMBERS: usize = 4_000_000;
+/// Any other, such as a form feed, must stay in its member for that to be found broken.
+const WHITE_SPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
 /// A slice of text that is one valid JSON value.
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +85,7 @@ impl<'a> Node<'a> {
         let (mut members, mut start) = (Vec::new(), 1);
         let sign = |at: usize| self.0.as_bytes()[at];
         ends.filter(|at| sign(*at) != b':' || self.is_object()).for_each(|at| {
-            let member = Node(self.0[start..at].trim_ascii());
+            let member = Node(self.0[start..at].trim_matches(WHITE_SPACE));
             let is_last = matches!(sign(at), b']' | b'}');
             let is_empty_list = is_last && members.is_empty() && member.0.is_empty();
             members.extend((!is_empty_list).then_some(member));
@@ -324,7 +326,7 @@ mod tests {
             read.is_some_and(|(_, items)| items.iter().all(|item| Node::parse(item.0).is_ok()))
         };
         let whole = r#" {"a":"é","m":[{"b":[1]} , {}],"c":{"d":2}} "#;
-        let signs = ["", ",", ":", "\"", "[", "]", "{", "}", "\\", "0"];
+        let signs = ["", ",", ":", "\"", "[", "]", "{", "}", "\\", "0", "\n", "\x0c"];
         for (at, old) in whole.char_indices() {
             for new in signs.into_iter().flat_map(|sign| [sign.to_owned(), format!("{sign}{old}")])
             {
