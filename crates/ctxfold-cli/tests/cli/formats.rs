@@ -23,6 +23,15 @@ fn a_request_stays_valid_and_keeps_its_other_fields() {
 }
 
 #[test]
+fn an_item_with_no_role_outweighs_another_formats_block() {
+    let foreign = json!({"role": "user", "content": [{"type": "image"}]});
+    let call = json!({"type": "function_call", "call_id": "a", "name": "n", "arguments": "{}"});
+    for file in [json!([foreign, call]), json!({"input": [foreign, {"type": "unheard_of"}]})] {
+        assert_eq!(inspected(file.to_string())["format"], "responses");
+    }
+}
+
+#[test]
 fn a_list_and_json_lines_give_the_same_messages() {
     for api in Api::ALL {
         let messages = api.messages(&script().body(api)).to_vec();

@@ -43,7 +43,13 @@ impl Format {
     pub(crate) fn detect(body: Option<&Object>, messages: &[Node]) -> Self {
         let of_body =
             || Self::ALL.into_iter().find(|f| body.is_some_and(|b| f.wire().owns_body(b)));
-        Self::of_messages(messages).or_else(of_body).unwrap_or(Self::Chat)
+        // No other format can read an item with no role, whatever blocks come before it.
+        let lacks_role =
+            |message: &&Node| message.object().is_some_and(|m| m.get("role").is_none());
+        let items: Vec<Node> = messages.iter().filter(lacks_role).copied().collect();
+        let of_items = Self::of_messages(&items).or_else(|| items.first().and(of_body()));
+        let of_items = of_items.filter(|format| *format == Self::Responses);
+        of_items.or_else(|| Self::of_messages(messages)).or_else(of_body).unwrap_or(Self::Chat)
     }
 
     pub(crate) fn of_messages(messages: &[Node]) -> Option<Self> {
