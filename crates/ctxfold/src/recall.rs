@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::context::stored_format;
-use crate::store::Chain;
+use crate::store::{Chain, StoredFold};
 use crate::{Error, Store, ToolSpec};
 
 const DESCRIPTION: &str = include_str!("../prompts/recall-tool.md");
@@ -80,13 +80,7 @@ impl Recall {
 
     /// Recall over a fold's own conversation, up to the moment when the fold was made.
     pub async fn of_handle(store: Arc<dyn Store>, handle: &str) -> Result<Self, Error> {
-        let missing =
-            || Error::NotFound(format!("the store has no fold with the handle {handle:?}"));
-        let fold = store.fold(handle.trim()).await?.ok_or_else(missing)?;
-        if fold.tip.len > 0 && store.messages(fold.tip, fold.tip.len, 1).await?.is_empty() {
-            let off = "recall is off for this fold: the proxy that made it kept no messages";
-            return Err(Error::NotFound(off.into()));
-        }
+        let fold = fold_with_messages(&*store, handle).await?;
         Ok(Self::of_chain(Chain { store, format: fold.format, tip: fold.tip }))
     }
 
@@ -191,6 +185,20 @@ impl Recall {
         }
         Ok(search.ranked())
     }
+}
+
+/// The fold with this handle, if the store has it and the messages that it stands for.
+pub(crate) async fn fold_with_messages(
+    store: &dyn Store,
+    handle: &str,
+) -> Result<StoredFold, Error> {
+    let missing = || Error::NotFound(format!("the store has no fold with the handle {handle:?}"));
+    let fold = store.fold(handle.trim()).await?.ok_or_else(missing)?;
+    if fold.tip.len > 0 && store.messages(fold.tip, fold.tip.len, 1).await?.is_empty() {
+        let off = "recall is off for this fold: the proxy that made it kept no messages";
+        return Err(Error::NotFound(off.into()));
+    }
+    Ok(fold)
 }
 
 impl fmt::Debug for Recall {

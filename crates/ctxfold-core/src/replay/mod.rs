@@ -4,7 +4,11 @@
 mod policy;
 mod reuse;
 mod score;
+mod shown;
+mod views;
 
 pub use policy::{Baseline, Policy};
 pub use reuse::{Step, steps};
-pub use score::{Prices, Score, Shown, Tally, Views};
+pub use score::{Prices, Score, Sent, Tally};
+pub use shown::Shown;
+pub use views::Views;

@@ -1,6 +1,8 @@
 //! The policies that agents commonly use, to compare with. All keep the opening and whole steps.
 
-use super::Shown;
+use std::ops::Range;
+
+use super::{Sent, Shown};
 use crate::Role;
 use crate::part::MESSAGE_TOKENS;
 
@@ -24,40 +26,68 @@ pub struct Baseline {
     policy: Policy,
     trigger: usize,
     fixed: usize,
+    /// How many messages come before the first reply.
+    opening: usize,
     /// The first message kept after the opening. No policy ever brings one back.
     start: usize,
+    /// The tool results before this position are hidden.
+    masked: usize,
+    /// How long the history was at the last request.
+    len: usize,
 }
 
 impl Baseline {
     /// `policy`, for requests that hold `fixed` tokens beside their messages.
     pub fn new(policy: Policy, trigger: usize, fixed: usize) -> Self {
-        Self { policy, trigger, fixed, start: 0 }
+        Self { policy, trigger, fixed, opening: 0, start: 0, masked: 0, len: 0 }
     }
 
-    /// What it shows of `history`, which must extend the last one given.
-    pub fn view(&mut self, history: &[Shown]) -> Vec<Shown> {
-        let opening = history.iter().take_while(|shown| shown.role != Role::Assistant).count();
-        self.start = self.start.max(opening);
-        let mut rest = history[self.start..].to_vec();
+    /// Its request for `history`, which must extend the last one given.
+    pub fn advance(&mut self, history: &Shown) -> Sent {
+        let len = history.len();
+        self.opening =
+            (self.opening..len).find(|at| history.role(*at) == Role::Assistant).unwrap_or(len);
+        self.start = self.start.max(self.opening);
+        let (old_start, old_masked) = (self.start, self.masked);
         if self.policy == Policy::Masking {
-            let results = rest.iter_mut().rev().filter(|shown| shown.role == Role::Tool);
-            results.skip(UNMASKED).for_each(|result| {
-                (result.key, result.tokens, result.text) = (!result.key, MASK_TOKENS, "".into());
-            });
+            self.masked = history.start_of_last_results(UNMASKED);
         }
-        let size = |part: &[Shown]| part.iter().map(|shown| shown.tokens).sum::<usize>();
-        let mut total = self.fixed + size(&history[..opening]) + size(&rest);
-        let is_halved = self.policy == Policy::Halving && total > self.trigger;
+        let opening = history.tokens(0..self.opening);
+        let total = |own: &Self| own.fixed + opening + own.tokens(history, own.start..len);
+        let is_halved = self.policy == Policy::Halving && total(self) > self.trigger;
         let goal = if is_halved { self.trigger / 2 } else { self.trigger };
-
-        let mut steps = rest.chunk_by(|a, b| a.role == b.role || b.role != Role::Assistant);
-        steps.next_back();
-        let mut dropped = 0;
-        while let Some(step) = steps.next().filter(|_| total > goal) {
-            (total, dropped) = (total - size(step), dropped + step.len());
+        let starts_step = |at: &usize| {
+            history.role(*at) == Role::Assistant && history.role(at - 1) != Role::Assistant
+        };
+        while total(self) > goal {
+            let Some(next) = (self.start + 1..len).find(starts_step) else { break };
+            self.start = next;
         }
-        self.start += dropped;
-        [&history[..opening], &rest[dropped..]].concat()
+
+        let newly_masked =
+            (old_masked.max(self.start)..self.masked).find(|at| history.role(*at) == Role::Tool);
+        let same_end = match self.start == old_start {
+            true => newly_masked.unwrap_or(len).min(self.len).max(self.start),
+            false => self.start,
+        };
+        let same_tokens = history.tokens(0..self.opening.min(self.len))
+            + self.tokens(history, self.start..same_end);
+        self.len = len;
+        Sent { tokens: total(self) - self.fixed, same_tokens }
+    }
+
+    /// The texts that its last request showed, the newest first.
+    pub fn texts<'a>(&self, history: &'a Shown) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
+        let masked = self.masked;
+        let rest = (self.start..self.len)
+            .filter(move |at| *at >= masked || history.role(*at) != Role::Tool);
+        (0..self.opening).chain(rest).rev().map(|at| history.text(at))
+    }
+
+    fn tokens(&self, history: &Shown, range: Range<usize>) -> usize {
+        let masked = self.masked.clamp(range.start, range.end);
+        history.tokens_with_results_at(range.start..masked, MASK_TOKENS)
+            + history.tokens(masked..range.end)
     }
 }
 
@@ -67,12 +97,12 @@ mod tests {
 
     /// The sizes of a policy's requests, as steps of 100 tokens follow an opening of 50.
     fn sizes(policy: Policy, trigger: usize, steps: usize) -> Vec<usize> {
-        let shown = |role, tokens| Shown { key: 0, role, tokens, text: "".into() };
-        let mut baseline = Baseline::new(policy, trigger, 0);
-        let mut history = vec![shown(Role::User, 50)];
+        let (mut baseline, mut history) = (Baseline::new(policy, trigger, 0), Shown::default());
+        history.add(Role::User, 50, String::new());
         let step = |_| {
-            history.extend([shown(Role::Assistant, 8), shown(Role::Tool, 92)]);
-            baseline.view(&history).iter().map(|shown| shown.tokens).sum()
+            history.add(Role::Assistant, 8, String::new());
+            history.add(Role::Tool, 92, String::new());
+            baseline.advance(&history).tokens
         };
         (0..steps).map(step).collect()
     }

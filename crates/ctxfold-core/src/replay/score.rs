@@ -1,10 +1,8 @@
 //! A policy's running score, and the prompt cache that prices its requests.
 
-use std::sync::Arc;
+use memchr::memmem::Finder;
 
-use super::{Step, reuse};
-use crate::text::fingerprint;
-use crate::{History, Message, Role};
+use super::Step;
 
 /// Prices, as multiples of the price of plain input.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,41 +22,13 @@ impl Default for Prices {
     }
 }
 
-/// A message as a policy shows it.
-#[derive(Clone, Debug)]
-pub struct Shown {
-    /// Equal for messages that a prompt cache takes for the same.
-    pub(super) key: u64,
-    pub(super) role: Role,
-    pub(super) tokens: usize,
-    pub(super) text: Arc<str>,
-}
-
-impl Shown {
-    /// A message as it is.
-    pub fn of(message: &Message) -> Self {
-        let (key, text) = (fingerprint(message.json()), reuse::text(message).into());
-        Self { key, role: message.role(), tokens: message.tokens(), text }
-    }
-}
-
-/// The successive views of a history, reading each message once while they only grow.
-#[derive(Default)]
-pub struct Views {
-    messages: Vec<Message>,
-    shown: Vec<Shown>,
-}
-
-impl Views {
-    /// The view of `history` after its fixed part.
-    pub fn next(&mut self, history: &History) -> &[Shown] {
-        let view = history.view().split_off(history.fixed().len());
-        let same = self.messages.iter().zip(&view).take_while(|(old, new)| old == new).count();
-        self.shown.truncate(same);
-        self.shown.extend(view[same..].iter().map(Shown::of));
-        self.messages = view;
-        &self.shown
-    }
+/// The size of a request's messages, and of those at its start that the request before had too.
+#[derive(Clone, Copy, Debug)]
+pub struct Sent {
+    /// All of them.
+    pub tokens: usize,
+    /// Those that the prompt cache has.
+    pub same_tokens: usize,
 }
 
 /// How many of the pieces that were needed were in view.
@@ -76,12 +46,14 @@ impl Tally {
         (self.needed > 0).then(|| self.kept as f64 / self.needed as f64)
     }
 
-    fn add(&mut self, pieces: &[String], view: &[Shown]) {
+    fn add<'a>(&mut self, pieces: &[String], texts: impl Iterator<Item = &'a str> + Clone) {
         let is_shown = |piece: &&String| {
             // Text that stands inside JSON can be read all the same.
             let escaped = crate::json::quote(piece);
-            let forms = [piece.as_str(), &escaped[1..escaped.len() - 1]];
-            view.iter().any(|shown| forms.iter().any(|form| shown.text.contains(form)))
+            let escaped = Some(&escaped[1..escaped.len() - 1]).filter(|escaped| escaped != piece);
+            let forms =
+                Vec::from_iter([piece.as_str()].into_iter().chain(escaped).map(Finder::new));
+            texts.clone().any(|text| forms.iter().any(|form| form.find(text.as_bytes()).is_some()))
         };
         self.needed += pieces.len();
         self.kept += pieces.iter().filter(is_shown).count();
@@ -103,9 +75,8 @@ pub struct Score {
     pub cost: f64,
     prices: Prices,
     fixed: usize,
-    /// The messages of the last request, which the cache has after the fixed part.
-    cached: Option<Vec<u64>>,
-    last_tokens: usize,
+    /// The size of the last request, if there was one.
+    last_tokens: Option<usize>,
 }
 
 impl Score {
@@ -114,31 +85,32 @@ impl Score {
         Self { prices, fixed, ..Self::default() }
     }
 
-    /// Pays for a request with `view`, and gives its size.
-    pub fn request(&mut self, view: &[Shown]) -> usize {
-        let size = |view: &[Shown]| view.iter().map(|shown| shown.tokens).sum::<usize>();
-        let read = self.cached.as_ref().map_or(0, |cached| {
-            let same = cached.iter().zip(view).take_while(|(key, new)| **key == new.key).count();
-            self.rewrites += usize::from(same < cached.len());
-            self.fixed + size(&view[..same])
-        });
-        let tokens = self.fixed + size(view);
+    /// Pays for a request, and gives its size with the fixed part.
+    pub fn request(&mut self, sent: Sent) -> usize {
+        let tokens = self.fixed + sent.tokens;
+        let read = self.last_tokens.map_or(0, |_| self.fixed + sent.same_tokens);
+        self.rewrites += usize::from(self.last_tokens.is_some_and(|last| read < last));
         self.pay(read, tokens - read, 0);
-        self.cached = Some(view.iter().map(|shown| shown.key).collect());
         self.peak_tokens = self.peak_tokens.max(tokens);
-        self.last_tokens = tokens;
+        self.last_tokens = Some(tokens);
         tokens
+    }
+
+    /// Pays for a request that extends the last one to `tokens` beside the fixed part.
+    pub fn extend_to(&mut self, tokens: usize) -> usize {
+        let same_tokens = self.last_tokens.map_or(0, |last| last - self.fixed);
+        self.request(Sent { tokens, same_tokens })
     }
 
     /// Pays for the last request with `added` tokens after it, and for a reply of `output` tokens.
     pub fn summary(&mut self, added: usize, output: usize) {
-        self.pay(self.last_tokens, added, output);
+        self.pay(self.last_tokens.unwrap_or(0), added, output);
     }
 
-    /// Counts what `step` reused that `view` shows.
-    pub fn check(&mut self, step: &Step, view: &[Shown]) {
-        self.names.add(&step.names, view);
-        self.lines.add(&step.lines, view);
+    /// Counts what `step` reused that is in `texts`. It is quickest with the newest first.
+    pub fn check<'a>(&mut self, step: &Step, texts: impl Iterator<Item = &'a str> + Clone) {
+        self.names.add(&step.names, texts.clone());
+        self.lines.add(&step.lines, texts);
     }
 
     fn pay(&mut self, read: usize, written: usize, output: usize) {
@@ -154,12 +126,11 @@ mod tests {
 
     #[test]
     fn a_rewrite_pays_again_from_the_first_change() {
-        let shown = |key| Shown { key, role: Role::User, tokens: 100, text: "".into() };
         let mut score = Score::new(1000, Prices { cache_read: 0.5, cache_write: 2.0, output: 8.0 });
-        score.request(&[1, 2].map(shown));
-        score.request(&[1, 2, 3].map(shown));
+        score.extend_to(200);
+        score.extend_to(300);
         assert_eq!((score.cost, score.rewrites), (2400.0 + 600.0 + 200.0, 0));
-        score.request(&[1, 3].map(shown));
+        score.request(Sent { tokens: 200, same_tokens: 100 });
         assert_eq!((score.cost, score.rewrites), (3200.0 + 550.0 + 200.0, 1));
         score.summary(10, 5);
         assert_eq!((score.cost, score.peak_tokens), (3950.0 + 600.0 + 20.0 + 40.0, 1300));

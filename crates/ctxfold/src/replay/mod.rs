@@ -46,6 +46,8 @@ pub struct Replayed {
 pub struct Moment<'a> {
     /// The conversation so far, with the fold in force.
     pub history: &'a History,
+    pub(crate) all: &'a Shown,
+    pub(crate) views: &'a Views,
     /// The folds that were made since the last request.
     pub changes: &'a [Change],
     /// The scores so far.
@@ -85,30 +87,43 @@ impl Replay {
             endless: score(),
             baselines: policies.map(|policy| (policy, score())).into(),
         };
-        let (mut history, mut all) = (whole.without_messages(), Vec::new());
+        let (mut history, mut all) = (whole.without_messages(), Shown::default());
         let (mut views, mut summary) = (Views::default(), None);
 
         for step in steps(whole) {
             for message in (history.len() + 1..=step.len).filter_map(|at| whole.message(at)) {
-                all.push(Shown::of(message));
+                all.push(message);
                 history.push(message.clone())?;
             }
-            let change = self.fold_if_due(&mut history, &mut summary).await?;
-            // Until the history outgrows the window, any policy could show all of it.
-            let is_outgrown = Some(scores.endless.request(&all)) > self.budget.window();
-            let send = |score: &mut Score, view: &[Shown]| {
-                if is_outgrown {
-                    score.check(&step, view);
-                }
-                score.request(view)
+            views.advance(&history, false);
+            let change = match self.budget.should_compact(fixed + views.tokens()) {
+                true => self.fold_if_due(&mut history, &mut summary).await?,
+                false => None,
             };
-            for (baseline, (_, score)) in baselines.iter_mut().zip(&mut scores.baselines) {
-                send(score, &baseline.view(&all));
+            views.advance(&history, change.is_some());
+            let tokens = scores.ctxfold.request(views.sent());
+            // Until the history outgrows the window, any policy could show all of it.
+            let is_outgrown = Some(scores.endless.extend_to(all.total())) > self.budget.window();
+            if is_outgrown {
+                scores.ctxfold.check(&step, views.texts());
             }
-            let tokens = send(&mut scores.ctxfold, views.next(&history));
+            for (baseline, (_, score)) in baselines.iter_mut().zip(&mut scores.baselines) {
+                score.request(baseline.advance(&all));
+                if is_outgrown {
+                    score.check(&step, baseline.texts(&all));
+                }
+            }
             summary = summary.or_else(|| self.summarise(&history, tokens, &mut scores.ctxfold));
             scores.steps += 1;
-            observe(Moment { history: &history, changes: change.as_slice(), scores: &scores });
+            let changes = change.as_slice();
+            observe(Moment {
+                history: &history,
+                all: &all,
+                views: &views,
+                changes,
+                scores: &scores,
+            });
+            views.mark_sent();
         }
         Ok(scores)
     }

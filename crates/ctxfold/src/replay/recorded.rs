@@ -8,6 +8,7 @@ use ctxfold_core::replay::{Score, Shown, Views, steps};
 
 use super::{Change, Moment, Replay, Replayed};
 use crate::context::stored_start;
+use crate::recall::fold_with_messages;
 use crate::store::Chain;
 use crate::{Error, Fold, History, Store, StoreError};
 
@@ -35,9 +36,7 @@ impl Recording {
 
     /// A fold's own conversation, up to the moment when the fold was made.
     pub async fn of_handle(store: Arc<dyn Store>, handle: &str) -> Result<Self, Error> {
-        let missing =
-            || Error::NotFound(format!("the store has no fold with the handle {handle:?}"));
-        let fold = store.fold(handle).await?.ok_or_else(missing)?;
+        let fold = fold_with_messages(&*store, handle).await?;
         let start = Self { has_fixed_part: false, ..Self::unfolded(History::new(fold.format)) };
         start.read(Chain { store, format: fold.format, tip: fold.tip }, Some(fold.handle)).await
     }
@@ -83,14 +82,14 @@ impl Replay {
         let score = || Score::new(whole.fixed_tokens(), self.prices);
         let mut scores =
             Replayed { steps: 0, ctxfold: score(), endless: score(), baselines: Vec::new() };
-        let (mut history, mut all) = (whole.without_messages(), Vec::new());
+        let (mut history, mut all) = (whole.without_messages(), Shown::default());
         let (mut views, mut folds) = (Views::default(), recording.folds.iter().peekable());
 
         for request in steps(whole).iter().map(|step| Some(step.len)).chain([None]) {
             let mut changes = Vec::new();
             let due = history.len() + 1..=request.unwrap_or(whole.len());
             for message in due.filter_map(|number| whole.message(number)) {
-                all.push(Shown::of(message));
+                all.push(message);
                 history.push(message.clone())?;
                 while let Some(fold) = folds.next_if(|fold| fold.made_at() <= history.len()) {
                     let shown = history.fold().and_then(Fold::summary);
@@ -103,12 +102,21 @@ impl Replay {
                     changes.push(Change::new(Arc::clone(fold), before, &history));
                 }
             }
+            views.advance(&history, !changes.is_empty());
             if request.is_some() {
-                scores.endless.request(&all);
-                scores.ctxfold.request(views.next(&history));
+                scores.endless.extend_to(all.total());
+                scores.ctxfold.request(views.sent());
                 scores.steps += 1;
             }
-            observe(Moment { history: &history, changes: &changes, scores: &scores });
+            let changes = &changes;
+            observe(Moment {
+                history: &history,
+                all: &all,
+                views: &views,
+                changes,
+                scores: &scores,
+            });
+            views.mark_sent();
         }
         Ok(scores)
     }

@@ -90,15 +90,14 @@ impl Report {
         }
     }
 
-    fn add(&mut self, Moment { history, changes, scores }: &Moment, sizes: &mut Sizes) {
+    fn add(&mut self, Moment { history, all, views, changes, scores }: &Moment, sizes: &mut Sizes) {
         let point = self.points.len();
         let entry = |change| FoldEntry::new(change, history, point, self.is_simulated);
         self.folds.extend(changes.iter().map(entry));
-        let said: usize = self.messages[..history.len()].iter().map(|entry| entry.tokens).sum();
         self.steps = scores.steps;
         self.points.push(Point {
-            kinds: sizes.next(history),
-            endless_tokens: history.fixed_tokens() + said,
+            kinds: sizes.next(history, views),
+            endless_tokens: history.fixed_tokens() + all.total(),
             cost: scores.ctxfold.cost.round() as u64,
             endless_cost: scores.endless.cost.round() as u64,
         });

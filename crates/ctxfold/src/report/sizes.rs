@@ -1,6 +1,7 @@
 //! What fills each of a conversation's successive views.
 
 use ctxfold_core::estimate_tokens;
+use ctxfold_core::replay::Views;
 
 use crate::internal::Breakdown;
 use crate::{Fold, History, Message, Role};
@@ -12,22 +13,25 @@ pub(super) type Kinds = [usize; 7];
 /// Reads each message once while the views only grow.
 #[derive(Default)]
 pub(super) struct Sizes {
-    known: Vec<(Message, Kinds)>,
+    /// For each message of the last view, the sums over it and all before it.
+    sums: Vec<Kinds>,
 }
 
 impl Sizes {
-    pub(super) fn next(&mut self, history: &History) -> Kinds {
-        let view = history.view().split_off(history.fixed().len());
-        let same = self.known.iter().zip(&view).take_while(|((old, _), new)| old == *new).count();
-        self.known.truncate(same);
-        let fold_text = history.fold().map(Fold::text).unwrap_or_default();
-        let sized = |message: &Message| (message.clone(), kinds_of(message, &fold_text));
-        self.known.extend(view[same..].iter().map(sized));
-
-        let fixed = [history.fixed_tokens(), 0, 0, 0, 0, 0, 0];
-        let add =
-            |sum: Kinds, (_, kinds): &(_, Kinds)| std::array::from_fn(|at| sum[at] + kinds[at]);
-        self.known.iter().fold(fixed, add)
+    pub(super) fn next(&mut self, history: &History, views: &Views) -> Kinds {
+        let (view, same) = views.messages();
+        self.sums.truncate(same);
+        let mut sum = self.sums.last().copied().unwrap_or_default();
+        // Once a view has a reply of the model's, what it adds has none of the fold's text.
+        let is_at_start = !view[..same].iter().any(|message| message.role() == Role::Assistant);
+        let fold = history.fold().filter(|_| is_at_start);
+        let fold_text = fold.map(Fold::text).unwrap_or_default();
+        for kinds in view[same..].iter().map(|message| kinds_of(message, &fold_text)) {
+            sum = std::array::from_fn(|at| sum[at] + kinds[at]);
+            self.sums.push(sum);
+        }
+        sum[0] += history.fixed_tokens();
+        sum
     }
 }
 

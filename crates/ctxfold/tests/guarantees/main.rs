@@ -5,6 +5,7 @@ mod case;
 mod growing;
 mod kept;
 mod mangled;
+mod replayed;
 mod size;
 mod summary;
 #[path = "../support/mod.rs"]
