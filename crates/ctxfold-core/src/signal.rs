@@ -4,6 +4,9 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+/// Of more matching lines than any window could show, those in the middle are not listed.
+const LINES_AT_EACH_END: usize = 50_000;
+
 /// Byte-wise word boundaries keep the regex engine on its fast path in non-ASCII text.
 pub(crate) fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?-u){source}")).expect("the pattern is valid")
@@ -60,6 +63,9 @@ fn matching_lines<'a>(pattern: &Regex, text: &'a str) -> Vec<&'a str> {
         from =
             memchr::memchr(b'\n', &bytes[found.end()..]).map_or(bytes.len(), |at| found.end() + at);
         lines.push(text[start..from].trim_end());
+        if lines.len() == 3 * LINES_AT_EACH_END {
+            lines.drain(LINES_AT_EACH_END..2 * LINES_AT_EACH_END);
+        }
     }
     lines
 }

@@ -18,6 +18,8 @@ use crate::{Message, Role, estimate_tokens};
 pub(crate) const MIN_CLIPPED_TOKENS: usize = 48;
 /// Media may take this much of a tail that is short of room.
 const MEDIA_SHARE: f64 = 0.7;
+/// Larger arguments are clipped as one text, since clipping each string takes a second copy.
+const MAX_ARGUMENT_BYTES: usize = 8 << 20;
 
 /// A stretch of a message's JSON that can be made smaller.
 struct Piece<'a> {
@@ -121,7 +123,8 @@ fn clip_arguments(node: Node, tokens: usize, pointer: &str) -> String {
     let frame = estimate_tokens(&text).saturating_sub(strings.iter().map(|(_, size)| size).sum());
     let cap =
         fair_cap(strings.iter().map(|(_, size)| *size), share(tokens.saturating_sub(frame), 0.97));
-    let shorter = if cap >= MIN_CLIPPED_TOKENS && frame < tokens {
+    let shorter = if cap >= MIN_CLIPPED_TOKENS && frame < tokens && text.len() <= MAX_ARGUMENT_BYTES
+    {
         let large = strings.iter().filter(|(_, size)| *size > cap);
         let edits = large.map(|(s, _)| (s.span_in(&text), clip_quoted(&s.text(), cap, pointer)));
         json::splice(&text, edits.collect())

@@ -2,6 +2,7 @@
 //! not name passes through: key order, number spelling, unknown fields.
 
 mod scan;
+mod string;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -54,11 +55,7 @@ impl<'a> Node<'a> {
 
     /// The decoded string. A lone surrogate escape becomes U+FFFD.
     pub(crate) fn string(self) -> Option<Cow<'a, str>> {
-        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
-            return Some(Cow::Borrowed(inner));
-        }
-        serde_json::Deserializer::from_str(self.0).deserialize_bytes(Lossy).ok().map(Cow::Owned)
+        string::decode(self.0)
     }
 
     /// The decoded string, or any other value as compact JSON.
@@ -100,13 +97,38 @@ impl<'a> Node<'a> {
         for piece in Pieces(self.0) {
             match piece {
                 Piece::String(node) if node.0.contains('\\') => {
-                    out.push_str(&quote(&node.string().unwrap_or_default()))
+                    out.push('"');
+                    for part in node.parts().filter_map(string::decode_part) {
+                        let quoted = quote(&part);
+                        out.push_str(&quoted[1..quoted.len() - 1]);
+                    }
+                    out.push('"');
                 }
                 Piece::String(node) => out.push_str(node.0),
                 Piece::Syntax(text) => out.extend(text.split_ascii_whitespace()),
             }
         }
         out
+    }
+
+    /// The value with only the start and the end of each string of several megabytes, if that
+    /// brings it within `bytes`.
+    pub(crate) fn with_ends_of_long_strings(self, bytes: usize) -> Option<String> {
+        let middle = |node: Node<'a>| {
+            let parts = Vec::from_iter(node.parts().map(|part| Node(part).span_in(self.0)));
+            let [first, _, .., before_last, _] = &parts[..] else { return None };
+            Some((first.end..before_last.start, "\\n…\\n"))
+        };
+        let edits = Vec::from_iter(self.strings().into_iter().filter_map(middle));
+        let removed: usize = edits.iter().map(|(span, _)| span.len()).sum();
+        (self.0.len() - removed <= bytes).then(|| splice(self.0, edits))
+    }
+
+    /// A string's text, still escaped, in parts that can each be decoded alone.
+    fn parts(self) -> impl Iterator<Item = &'a str> {
+        string::parts(
+            self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(""),
+        )
     }
 
     /// Every string in the value, keys left out, at any depth.
@@ -259,31 +281,6 @@ impl<'de> Visitor<'de> for Fields {
             fields.push((Node::from(key).text(), value.into()));
         }
         Ok(Object(fields))
-    }
-}
-
-/// Asked for bytes, serde_json accepts a lone surrogate and gives it as three invalid bytes.
-struct Lossy;
-
-impl Visitor<'_> for Lossy {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a JSON string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        if let Ok(text) = std::str::from_utf8(bytes) {
-            return Ok(text.to_owned());
-        }
-        let mut text = String::with_capacity(bytes.len());
-        for chunk in bytes.utf8_chunks() {
-            text.push_str(chunk.valid());
-            if chunk.invalid().first() == Some(&0xED) {
-                text.push(char::REPLACEMENT_CHARACTER);
-            }
-        }
-        Ok(text)
     }
 }
 

@@ -7,6 +7,8 @@ use crate::part::Media;
 
 /// The most that are carried for the opening, and for the current request.
 const MAX_CARRIED: usize = 8;
+/// A fold copies what it carries several times. This is also all that Anthropic takes in a request.
+const MAX_CARRIED_BYTES: usize = 32 << 20;
 const MAX_ITEMS: usize = 64;
 const MAX_NAMED: usize = 6;
 
@@ -41,7 +43,10 @@ impl Attached {
                 item.block = None;
             }
         }
-        let has_place = self.items.iter().filter(|item| is_peer(item)).count() < MAX_CARRIED;
+        let held: usize =
+            self.items.iter().filter_map(|item| Some(item.block.as_ref()?.len())).sum();
+        let has_place = self.items.iter().filter(|item| is_peer(item)).count() < MAX_CARRIED
+            && held + media.block.raw().len() <= MAX_CARRIED_BYTES;
         let block = has_place.then(|| marker::strip(media.block.raw()).into());
         let oldest = self.items.iter().position(|item| item.block.is_none());
         if let Some(oldest) = oldest.filter(|_| self.items.len() >= MAX_ITEMS) {

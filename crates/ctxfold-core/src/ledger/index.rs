@@ -9,6 +9,7 @@ use super::doubt::Doubts;
 use super::files::{Files, Path};
 use super::inherited::Inherited;
 use super::output::Output;
+use super::oversized::bounded;
 use super::record::{Kind, Passage, Record, Source, split_number};
 use super::todo::Todo;
 use super::voice::{self, Voice};
@@ -115,7 +116,7 @@ impl Index {
             self.words.close_opening();
             self.abandon(self.step - 1);
         }
-        let text = plain_text(parts);
+        let text = bounded(plain_text(parts));
         let has_calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
         let mut remark = text.as_ref();
         if let Some((action, before)) = voice::action_in(&text).filter(|_| !has_calls) {
@@ -142,7 +143,7 @@ impl Index {
         }
         for part in parts {
             if let Part::Call(call) = part {
-                let arguments = call.arguments_text();
+                let arguments = bounded(call.arguments_text());
                 self.open_call(
                     Some(&call.id),
                     &call.name,
@@ -172,7 +173,7 @@ impl Index {
             match (voice, in_text) {
                 (Voice::Output, call) => {
                     self.calls_in_text |= was_unsure || !may_be_rule;
-                    return self.answer(call, &text, false);
+                    return self.answer(call, &bounded(text), false);
                 }
                 (Voice::Unmarked, Some(call)) => {
                     let outcome = format!("may not have run: {}", one_line(&text, 80));
@@ -190,7 +191,7 @@ impl Index {
             match part {
                 Part::Result(result) => {
                     let call = self.take_open(Some(&result.id));
-                    self.answer(call, &plain_text(&result.content), result.failed);
+                    self.answer(call, &bounded(plain_text(&result.content)), result.failed);
                 }
                 Part::Text(text) => {
                     let text = text.text();

@@ -13,6 +13,7 @@ mod index;
 mod inherited;
 mod names;
 mod output;
+mod oversized;
 mod patch;
 mod rank;
 mod record;

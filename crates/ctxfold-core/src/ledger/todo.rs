@@ -65,11 +65,20 @@ impl Todo {
             }
             _ => return false,
         }
-        while self.items.len() > MAX_ITEMS {
-            self.items.remove(self.items.iter().position(Item::is_done).unwrap_or(0));
-        }
+        self.drop_excess();
         (self.message, self.shown_whole) = (message, shown_whole);
         true
+    }
+
+    /// The oldest finished items go first, and then the oldest open ones.
+    fn drop_excess(&mut self) {
+        let mut excess = self.items.len().saturating_sub(MAX_ITEMS);
+        self.items.retain(|item| {
+            let goes = excess > 0 && item.is_done();
+            excess -= usize::from(goes);
+            !goes
+        });
+        self.items.drain(..excess);
     }
 
     /// Its lines in order, each with whether it is still open.
@@ -129,4 +138,26 @@ fn status(fields: &Object) -> Option<String> {
         _ => one_line(&find(fields, |key| key == "status" || key == "state")?.to_lowercase(), 24),
     };
     STATUSES.iter().any(|known| status.contains(known)).then_some(status)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_too_many_items_the_finished_go_first_and_then_the_oldest() {
+        let item = |n: usize| {
+            let status = if n.is_multiple_of(2) { "completed" } else { "pending" };
+            serde_json::json!({"content": format!("task {n}."), "status": status})
+        };
+        for (count, first_open, open) in [(150, 1, 75), (200_000, 199_801, MAX_ITEMS)] {
+            let arguments = serde_json::json!({"todos": Vec::from_iter((0..count).map(item))});
+            let (mut todo, arguments) = (Todo::default(), arguments.to_string());
+            assert!(todo.observe("write_todos", &arguments, "ok", 1));
+            let lines = Vec::from_iter(todo.lines());
+            let still_open = Vec::from_iter(lines.iter().filter(|(_, is_open)| *is_open));
+            assert_eq!((lines.len(), still_open.len()), (MAX_ITEMS, open));
+            assert!(still_open[0].0.contains(&format!("task {first_open}.")));
+        }
+    }
 }

@@ -39,3 +39,14 @@ fn arguments_are_counted_and_clipped_inside_valid_json() {
         assert_accepted(&request);
     }
 }
+
+#[test]
+fn a_result_of_many_megabytes_still_gives_the_ledger_its_error() {
+    let noise = "test case ... ok\n".repeat(300_000);
+    let log = format!("{noise}ValueError: bad width\n{noise}");
+    let script = work("U A(c1) T(c1)", 12, 600, "").text(2, log);
+    let script = script.call("c1", "bash", json!({"command": "pytest -x"}));
+    for request in folded(&script, 8_000, &ledger()) {
+        assert_in_order(&request.history().fold().unwrap().text(), &["pytest -x", "bad width"]);
+    }
+}
