@@ -47,10 +47,10 @@ class Postgres:
         login = ["--username=tester", "--pwfile=password", "--auth=scram-sha-256"]
         self._run(self.programs / "initdb", "--no-sync", "--no-locale", *login, "data")
 
-    def certificate(self, name: str, signer: str | None = None) -> Path:
-        """Makes NAME.crt, for `localhost`. With no signer it signs itself."""
+    def certificate(self, name: str, signer: str | None = None, host: str = "localhost") -> Path:
+        """Makes NAME.crt, for `host`. With no signer it signs itself."""
         files = ["-keyout", f"{name}.key", "-out", f"{name}.crt", "-subj", f"/CN={name}"]
-        uses = ["-addext", "subjectAltName=DNS:localhost"]
+        uses = ["-addext", f"subjectAltName=DNS:{host}"]
         if signer:
             uses += ["-CA", f"{signer}.crt", "-CAkey", f"{signer}.key"]
             uses += ["-addext", "basicConstraints=CA:FALSE"]

@@ -63,6 +63,24 @@ def test_sslmode_means_what_it_does_to_libpq(ctxfold: Path, own_postgres: Postgr
     assert "certificate" in refusal(ctxfold, named, PGSSLROOTCERT=str(stranger))
 
 
+def test_another_host_is_reached_only_over_verified_tls(
+    ctxfold: Path, own_postgres: Postgres
+) -> None:
+    server = own_postgres
+    # The name is another machine's, and the address keeps the connection on this one.
+    url = server.url("postgres", "db.test") + "?hostaddr=127.0.0.1"
+    assert "sslmode=disable" in refusal(ctxfold, url)
+    assert refusal(ctxfold, f"{url}&sslmode=disable") == ""
+
+    ca = server.certificate("ca")
+    for host, cause in [("localhost", "not valid for name"), ("db.test", "")]:
+        server.stop()
+        server.start(server.certificate("signed", "ca", host))
+        assert "certificate" in refusal(ctxfold, url)
+        why = refusal(ctxfold, f"{url}&sslrootcert={ca}")
+        assert cause in why if cause else why == ""
+
+
 def test_the_password_is_never_shown(ctxfold: Path, postgres: Postgres) -> None:
     url = postgres.url("postgres")
     assert "authentication failed" in refusal(ctxfold, url.replace(PASSWORD, PASSWORD * 2))

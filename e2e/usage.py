@@ -18,6 +18,11 @@ def peak_resident_bytes(pid: int) -> int:
     return _status(pid, "VmHWM")
 
 
+def reserved_bytes(pid: int) -> int:
+    """The address space that it has asked for, used or not."""
+    return _status(pid, "VmSize")
+
+
 def descriptors(pid: int) -> int:
     return sum(1 for _ in Path(f"/proc/{pid}/fd").iterdir())
 

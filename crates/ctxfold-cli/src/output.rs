@@ -1,14 +1,14 @@
 //! Writing a result to a file: all of it or none, and never at the cost of the input.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use same_file::Handle;
 use tempfile::NamedTempFile;
 
 use crate::failure::Failure;
-use crate::terminal::{print, tell};
+use crate::terminal::{Printable, print, tell};
 
 /// Linux gives up on a chain of symbolic links at this length.
 const MAX_LINKS: usize = 40;
@@ -36,7 +36,7 @@ impl<'a> Output<'a> {
         Ok(Self { target, input, is_private: false })
     }
 
-    /// Only its owner can read the file, whoever can read the input or the file that it replaces.
+    /// Only its owner can read the file, whoever can read the one that it replaces.
     pub(crate) fn private(self) -> Self {
         Self { is_private: true, ..self }
     }
@@ -73,15 +73,18 @@ fn write_file(text: &str, target: &Path, input: &Path, is_private: bool) -> io::
     let existing = fs::metadata(target).ok();
     // A device or a pipe must be written to, not replaced.
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-        return File::options().write(true).open(target)?.write_all(text.as_bytes());
+        let mut device = File::options().write(true).open(target)?;
+        return match device.is_terminal() {
+            true => Printable(device).write_all(text.as_bytes()),
+            false => device.write_all(text.as_bytes()),
+        };
     }
     let target = follow_links(target);
     let mut draft = draft_beside(&target)?;
     draft.write_all(text.as_bytes())?;
-    // A new file is as private as the transcript that it comes from.
-    let like = existing.or_else(|| fs::metadata(input).ok().filter(fs::Metadata::is_file));
-    if let Some(like) = like.filter(|like| !is_private && !like.permissions().readonly()) {
-        draft.as_file().set_permissions(like.permissions())?;
+    // A new file is private, as the draft is. One that the user made keeps the mode that it has.
+    if let Some(existing) = existing.filter(|_| !is_private) {
+        draft.as_file().set_permissions(existing.permissions())?;
     }
     if is_input(Handle::from_path(&target), input) {
         if fs::read(&target)? == text.as_bytes() {

@@ -1,16 +1,11 @@
 //! The flags of `serve` and `run`, and the proxy that they describe.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use ctxfold::Model;
-use ctxfold::internal::parse_age;
-use ctxfold_proxy::{OpenStore, Proxy};
-use tokio::sync::OnceCell;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::MakeWriter;
-use tracing_subscriber::prelude::*;
+use ctxfold::internal::Retention;
+use ctxfold::{Model, Store};
+use ctxfold_proxy::{OpenStore, Owner, Proxy};
+use tokio::sync::Mutex;
 
 use crate::failure::Failure;
 use crate::settings::Settings;
@@ -22,17 +17,25 @@ pub(crate) struct ProxyFlags {
     #[arg(long, env = "CTXFOLD_NO_SUMMARY", value_parser = parse_switch)]
     no_summary: bool,
 
-    /// Let all callers share their folds, for one user whose login rotates
+    /// Let all callers share their folds, for one user of `serve` whose login rotates
     #[arg(long, env = "CTXFOLD_SHARED", value_parser = parse_switch)]
     shared: bool,
 
-    /// Have a conversation that this proxy folds deleted this long after its last fold, such as 30d [default: never]
-    #[arg(long, value_name = "AGE", env = "CTXFOLD_RETENTION", value_parser = parse_age)]
-    retention: Option<Duration>,
+    /// Delete a conversation this long after its last use, such as 12h, or keep it `forever` [default: 30d]
+    #[arg(long, value_name = "AGE", env = "CTXFOLD_RETENTION")]
+    retention: Option<Retention>,
 
-    /// Store folds without the messages that they stand for, which turns recall off
+    /// Store no readable text: no messages, and folds only encrypted. This turns recall off
     #[arg(long, env = "CTXFOLD_NO_MESSAGES", value_parser = parse_switch)]
     no_messages: bool,
+
+    /// Let web pages of this origin, such as https://app.example, use the proxy
+    #[arg(long, value_name = "ORIGIN", env = "CTXFOLD_ALLOW_ORIGIN", value_delimiter = ',')]
+    allow_origin: Vec<String>,
+
+    /// Answer requests that reach the proxy by this name, such as gateway.internal
+    #[arg(long, value_name = "NAME", env = "CTXFOLD_ALLOW_HOST", value_delimiter = ',')]
+    pub(crate) allow_host: Vec<String>,
 
     #[command(flatten)]
     pub(crate) store: StoreFlag,
@@ -43,13 +46,19 @@ pub(crate) struct ProxyFlags {
 
 impl ProxyFlags {
     /// A proxy for each of `upstreams`, all on one store.
-    pub(crate) async fn proxies(&self, upstreams: &[String]) -> Result<Vec<Proxy>, Failure> {
-        crate::memory::return_freed_pages();
+    pub(crate) async fn proxies(
+        &self,
+        upstreams: &[String],
+        owner: Option<&Owner>,
+    ) -> Result<Vec<Proxy>, Failure> {
+        crate::resources::return_freed_pages();
         let mut config = self.settings.config()?;
         config.proxy.summaries &= !self.no_summary;
         config.proxy.shared |= self.shared;
         config.proxy.keep_messages &= !self.no_messages;
         config.proxy.retention = self.retention.or(config.proxy.retention);
+        config.proxy.allowed_origins.extend_from_slice(&self.allow_origin);
+        config.proxy.allowed_hosts.extend_from_slice(&self.allow_host);
         let summary_model =
             self.settings.summary_model(&config)?.map(|model| Arc::new(model) as Arc<dyn Model>);
         let store = self.opener()?;
@@ -65,6 +74,7 @@ impl ProxyFlags {
                     window,
                     store,
                     summary_model,
+                    owner: owner.cloned(),
                 })
                 .await?,
             );
@@ -72,12 +82,18 @@ impl ProxyFlags {
         Ok(proxies)
     }
 
-    /// The first proxy to open the store does so for all.
+    /// The first proxy to open the store does so for all, and again if its file is deleted.
     fn opener(&self) -> Result<OpenStore, Failure> {
-        let (place, opened) = (self.store.place()?, Arc::new(OnceCell::new()));
+        let (place, opened) = (self.store.place()?, Arc::new(Mutex::new(None::<Arc<dyn Store>>)));
         Ok(Arc::new(move || {
             let (place, opened) = (place.clone(), Arc::clone(&opened));
-            Box::pin(async move { opened.get_or_try_init(|| place.open()).await.cloned() })
+            Box::pin(async move {
+                let mut opened = opened.lock().await;
+                match opened.clone() {
+                    Some(store) if store.secret().await.is_ok() => Ok(store),
+                    _ => Ok(Arc::clone(opened.insert(place.open().await?))),
+                }
+            })
         }))
     }
 }
@@ -89,16 +105,4 @@ fn parse_switch(text: &str) -> Result<bool, &'static str> {
         "false" | "no" | "off" | "0" | "" => Ok(false),
         _ => Err("it must be true or false"),
     }
-}
-
-/// Only ctxfold's own lines are logged: its libraries' can hold URLs and headers.
-pub(crate) fn log_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
-    let lines = tracing_subscriber::fmt::layer()
-        .with_target(false)
-        .log_internal_errors(false)
-        .with_writer(writer);
-    let _ = tracing_subscriber::registry()
-        .with(lines)
-        .with(Targets::new().with_target("ctxfold", Level::INFO))
-        .try_init();
 }

@@ -15,8 +15,14 @@ pub(crate) fn tell(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
 }
 
-/// A result on standard output. A reader that has had enough is no failure.
+/// A result on standard output: byte for byte into a pipe or a file, and [`printable`] on a terminal.
 pub(crate) fn print(text: &str) -> Result<(), Failure> {
+    if io::stdout().is_terminal() { print_styled(&printable(text)) } else { print_styled(text) }
+}
+
+/// [`print()`], for text that has our own colours and whose other parts were made [`printable`]. A
+/// reader that has had enough is no failure.
+pub(crate) fn print_styled(text: &str) -> Result<(), Failure> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
@@ -26,20 +32,34 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
-/// [`print()`] byte for byte, unless standard output is a terminal.
-pub(crate) fn print_exact(text: &str) -> Result<(), Failure> {
-    if !io::stdout().is_terminal() {
-        return print(text);
-    }
-    print(&(printable(text) + if text.ends_with('\n') { "" } else { "\n" }))
+/// [`print()`], after which a terminal's prompt starts on a line of its own.
+pub(crate) fn print_whole(text: &str) -> Result<(), Failure> {
+    print(text)?;
+    if io::stdout().is_terminal() && !text.ends_with('\n') { print("\n") } else { Ok(()) }
 }
 
-/// `text` with control characters made visible, so that no escape code acts on the terminal.
+/// A writer of whole lines that makes them [`printable`].
+pub(crate) struct Printable<W>(pub(crate) W);
+
+impl<W: Write> Write for Printable<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write_all(printable(&String::from_utf8_lossy(bytes)).as_bytes())?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// `text` with control characters made visible, so that no escape code acts on the terminal and
+/// nothing turns the direction of what follows.
 pub(crate) fn printable(text: &str) -> String {
     let visible = |c: char| match c {
         '\n' | '\t' => Some(c),
         '\r' => None,
         '\x1b' => Some('␛'),
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => Some(char::REPLACEMENT_CHARACTER),
         _ if c.is_control() => Some(char::REPLACEMENT_CHARACTER),
         _ => Some(c),
     };

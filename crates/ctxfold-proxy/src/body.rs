@@ -18,7 +18,10 @@ use crate::refusal::Refusal;
 pub(crate) const MAX_BODY_BYTES: usize = 256 << 20;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const LINGER: Duration = Duration::from_secs(10);
-/// No more than this is set aside on a client's word, or unpacked before its size is known.
+/// Room is made for a body's stated length only once one part in this many has come. A body that is
+/// only announced then takes no memory, and one that does come is hardly ever moved.
+const PROOF_SHARE: usize = 16;
+/// No more than this is unpacked before its size is known.
 const TRUSTED_BYTES: usize = 8 << 20;
 /// A decoder holds its whole window, whose size the sender chooses. HTTP allows zstd 8 MiB (RFC 9659)
 /// and Brotli 16 MiB, but the libraries go up to 128 MiB and, after this first byte, to 1 GiB.
@@ -53,7 +56,7 @@ pub(crate) async fn receive(
     held: &mut Held,
     buffers: &Buffers,
 ) -> Result<Received, Refusal> {
-    let mut bytes = buffers.take(stated_length(headers)?.unwrap_or(0).min(TRUSTED_BYTES));
+    let (stated, mut bytes) = (stated_length(headers)?.unwrap_or(0), Vec::new());
     while let Some(chunk) =
         tokio::time::timeout(IDLE_TIMEOUT, chunks.next()).await.map_err(|_| Refusal::SlowBody)?
     {
@@ -62,6 +65,10 @@ pub(crate) async fn receive(
             return Err(Refusal::TooLarge);
         }
         held.add(chunk.len())?;
+        if bytes.capacity() < stated && bytes.len() + chunk.len() >= stated / PROOF_SHARE {
+            let start = std::mem::replace(&mut bytes, buffers.take(stated));
+            bytes.extend_from_slice(&start);
+        }
         bytes.extend_from_slice(&chunk);
     }
     if let Some(encoding) = encoding(headers) {

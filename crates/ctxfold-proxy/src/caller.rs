@@ -1,15 +1,11 @@
 //! Who is calling. A credential is known only by a salted hash.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
 use axum::http::header::{HeaderName, PROXY_AUTHORIZATION};
 use axum::http::request::Parts;
-use ctxfold::Config;
-use ctxfold::internal::Cache;
 use ctxfold_core::handle;
 
-use crate::guarded::GuardedStore;
+use crate::Settings;
+use crate::verdicts::Verdict;
 
 /// How the names of such headers end, without `-` and `_`. Gateways put their own names before these.
 /// Stored folds belong to a hash of these headers, so one more here would strand its senders' folds.
@@ -29,51 +25,47 @@ const CREDENTIAL_HEADERS: [&str; 11] = [
 const CREDENTIAL_PARAMETERS: [&str; 5] =
     ["key=", "api_key=", "api-key=", "apikey=", "access_token="];
 const SHARED_SCOPE: &str = "shared";
-/// How long the upstream's last word on a credential is believed.
-const VERDICT_LIFETIME: Duration = Duration::from_secs(600);
-/// How long other replicas may go by it, if they have heard nothing themselves.
-const STORED_VERDICT_LIFETIME: Duration = Duration::from_secs(24 * 3600);
-const REMEMBERED_CREDENTIALS: usize = 20_000;
 
 pub(crate) struct Callers {
-    store: Arc<GuardedStore>,
     secret: [u8; 32],
-    is_shared: bool,
+    /// The scope of every caller, if they have only one.
+    common_scope: Option<String>,
     more_headers: Vec<HeaderName>,
-    /// Whether the upstream accepted each credential, and when.
-    verdicts: Cache<String, (bool, Instant)>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Caller {
-    credential: String,
+    /// The hash of its credentials.
+    pub(crate) credential: String,
     /// Whose folds it may use.
     pub(crate) scope: String,
-    stored_verdict: Option<bool>,
+    pub(crate) stored_verdict: Option<Verdict>,
 }
 
 impl Caller {
+    /// Whether only those with its very credentials have its folds.
+    pub(crate) fn has_own_scope(&self) -> bool {
+        self.scope == self.credential
+    }
+
     pub(crate) fn verdict_key(&self) -> String {
         format!("accepted {}", self.credential)
     }
 
     /// Takes what the store has under [`Caller::verdict_key`].
     pub(crate) fn hear(&mut self, verdict: Option<String>) {
-        self.stored_verdict = verdict.and_then(|verdict| verdict.parse().ok());
+        self.stored_verdict = verdict.as_deref().and_then(Verdict::parse);
     }
 }
 
 impl Callers {
-    pub(crate) fn new(store: Arc<GuardedStore>, secret: [u8; 32], config: &Config) -> Self {
-        let (is_shared, names) = (config.proxy.shared, config.proxy.credential_headers.iter());
-        let more_headers = names.filter_map(|name| name.parse().ok()).collect();
-        Self {
-            store,
-            secret,
-            is_shared,
-            more_headers,
-            verdicts: Cache::new(REMEMBERED_CREDENTIALS),
-        }
+    pub(crate) fn new(secret: [u8; 32], settings: &Settings) -> Self {
+        let proxy = &settings.config.proxy;
+        let owners =
+            settings.owner.as_ref().map(|owner| handle(&secret, &[b"owner", owner.id.as_bytes()]));
+        let common_scope = proxy.shared.then(|| SHARED_SCOPE.into()).or(owners);
+        let more_headers = proxy.credential_headers.iter().filter_map(|name| name.parse().ok());
+        Self { secret, common_scope, more_headers: more_headers.collect() }
     }
 
     /// A key is the same caller whichever header it comes in.
@@ -97,39 +89,23 @@ impl Callers {
         });
         let listed: Vec<Vec<u8>> = listed.collect();
         keys.extend(listed.iter().map(Vec::as_slice));
-        keys.sort_unstable();
-        keys.dedup();
-        keys.insert(0, b"credential");
-        let credential = handle(&self.secret, &keys);
-        Caller {
-            scope: if self.is_shared { SHARED_SCOPE.into() } else { credential.clone() },
-            credential,
-            stored_verdict: None,
-        }
-    }
-
-    /// Whether the upstream lately accepted this caller, if it has said.
-    pub(crate) fn is_accepted(&self, caller: &Caller) -> Option<bool> {
-        let verdict = self.verdicts.get(&caller.credential);
-        verdict
-            .filter(|(_, at)| at.elapsed() < VERDICT_LIFETIME)
-            .map(|(is_accepted, _)| is_accepted)
-            .or(caller.stored_verdict)
-    }
-
-    pub(crate) fn note(&self, caller: &Caller, is_accepted: bool) {
-        self.verdicts.insert(caller.credential.clone(), (is_accepted, Instant::now()));
-        // A key that was never accepted leaves nothing in the store.
-        if is_accepted != caller.stored_verdict.unwrap_or(false) {
-            let (key, verdict) = (caller.verdict_key(), is_accepted.to_string());
-            self.store.set_fact_in_background(key, verdict, STORED_VERDICT_LIFETIME);
-        }
+        let credential = caller_id(&self.secret, keys);
+        let scope = self.common_scope.clone().unwrap_or_else(|| credential.clone());
+        Caller { scope, credential, stored_verdict: None }
     }
 
     /// A key for the store or a cache that gives away none of `parts`.
     pub(crate) fn key(&self, parts: &[&[u8]]) -> String {
         handle(&self.secret, parts)
     }
+}
+
+/// The id of the caller that sends these keys, in the store that has this secret.
+pub fn caller_id(secret: &[u8; 32], mut keys: Vec<&[u8]>) -> String {
+    keys.sort_unstable();
+    keys.dedup();
+    keys.insert(0, b"credential");
+    handle(secret, &keys)
 }
 
 fn holds_a_key(header: &HeaderName) -> bool {

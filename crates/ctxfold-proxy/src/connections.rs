@@ -1,16 +1,26 @@
 //! Accepting connections. axum's own loop cannot bound their buffers or their waits.
 
+use std::io;
+use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::http::Request;
 use axum::serve::Listener;
+use futures_util::{StreamExt, stream};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
 /// A connection keeps its read buffer while it lasts, and the default is six times this. It also
@@ -20,30 +30,48 @@ const BUFFER_BYTES: usize = 64 << 10;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(650);
 /// A client that stops reading would otherwise hold its call to the upstream for ever.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(300);
+/// Once the proxy is stopping, a request that is only half sent may be silent for this long.
+const LAST_CALL: Duration = Duration::from_secs(2);
 
 /// Serves until `shutdown` completes and the replies under way have ended.
-pub(crate) async fn serve(mut listener: TcpListener, routes: Router, shutdown: impl Future) {
-    let (drain, draining) = watch::channel(());
+pub(crate) async fn serve(
+    mut listener: TcpListener,
+    admits: impl Fn(SocketAddr) -> bool,
+    routes: Router,
+    shutdown: impl Future,
+) {
+    let (drain, draining) = watch::channel(false);
     let mut shutdown = pin!(shutdown);
     loop {
         // axum's `accept` waits out errors such as a lack of file descriptors.
-        let (stream, _) = tokio::select! {
+        let (stream, peer) = tokio::select! {
             accepted = Listener::accept(&mut listener) => accepted,
             _ = &mut shutdown => break,
         };
-        let _ = stream.set_nodelay(true);
-        tokio::spawn(converse(stream, routes.clone(), draining.clone()));
+        if admits(peer) {
+            let _ = stream.set_nodelay(true);
+            tokio::spawn(converse(stream, routes.clone(), draining.clone()));
+        }
     }
     drop((listener, draining));
-    let _ = drain.send(());
+    let _ = drain.send(true);
     drain.closed().await;
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite,
     routes: Router,
-    mut draining: watch::Receiver<()>,
+    mut draining: watch::Receiver<bool>,
 ) {
+    let (routes, has_request) =
+        (TowerToHyperService::new(routes), Arc::new(AtomicBool::new(false)));
+    let service = service_fn({
+        let (has_request, draining) = (Arc::clone(&has_request), draining.clone());
+        move |request: Request<Incoming>| {
+            has_request.store(true, Ordering::Relaxed);
+            routes.call(request.map(|body| ending_with_the_proxy(body, draining.clone())))
+        }
+    });
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(WRITE_TIMEOUT));
     let connection = http1::Builder::new()
@@ -51,20 +79,43 @@ async fn converse(
         .max_header_size(BUFFER_BYTES)
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
-        .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(routes));
+        .serve_connection(TokioIo::new(Box::pin(stream)), service);
     let mut connection = pin!(connection);
     tokio::select! {
         _ = &mut connection => return,
         _ = draining.changed() => connection.as_mut().graceful_shutdown(),
     }
-    let _ = connection.await;
+    // hyper closes a connection between two requests, but would wait for the headers of its first.
+    if timeout(LAST_CALL, &mut connection).await.is_err() && has_request.load(Ordering::Relaxed) {
+        let _ = connection.await;
+    }
+}
+
+/// `body`, which breaks off if it falls silent while the proxy is stopping.
+fn ending_with_the_proxy(body: Incoming, draining: watch::Receiver<bool>) -> Body {
+    if body.is_end_stream() {
+        return Body::empty();
+    }
+    let state = (Body::new(body).into_data_stream(), draining);
+    Body::from_stream(stream::try_unfold(state, |(mut chunks, mut draining)| async move {
+        let silence = async {
+            let _ = draining.wait_for(|is_draining| *is_draining).await;
+            sleep(LAST_CALL).await;
+        };
+        let chunk = tokio::select! {
+            biased;
+            chunk = chunks.next() => chunk.transpose()?,
+            () = silence => return Err(axum::Error::new(io::Error::other("the proxy is stopping"))),
+        };
+        Ok(chunk.map(|chunk| (chunk, (chunks, draining))))
+    }))
 }
 
 #[cfg(test)]
 mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
     use tokio::task::JoinHandle;
-    use tokio::time::{Instant, sleep};
+    use tokio::time::Instant;
 
     use super::*;
 
@@ -77,7 +128,7 @@ mod tests {
         client.write_all(bytes).await.unwrap();
         let lasted = tokio::spawn(async move {
             let routes = Router::new().fallback(async || "x".repeat(10 * PIPE_BYTES));
-            let ((_drain, draining), started) = (watch::channel(()), Instant::now());
+            let ((_drain, draining), started) = (watch::channel(false), Instant::now());
             converse(server, routes, draining).await;
             started.elapsed()
         });

@@ -42,9 +42,7 @@ pub(crate) async fn compact(
         if is_small { parse() } else { block_in_place(parse) }
     });
     let Some(request) = request else {
-        let response = Reply::unread(target.send(Some(bytes.into())).await?).relay(None);
-        proxy.metrics.request(Handling::Passed);
-        return Ok(response);
+        return Ok(pass_back(proxy, parts, target.send(Some(bytes.into())).await?).await);
     };
 
     let mut step = Step::new(proxy, parts, target.uncompressed(), request).await;
@@ -52,6 +50,20 @@ pub(crate) async fn compact(
     proxy.metrics.delay(arrived.elapsed());
     let (reply, sent) = send_until_cured(&mut step, outbound, &bytes).await?;
     Ok(conclude(step, reply, &sent, held).await)
+}
+
+/// Hands on the reply to a request that was not read. Many routes are open to all, so a success
+/// says nothing of the caller's key, but a 401 does.
+pub(crate) async fn pass_back(
+    proxy: &Proxy,
+    parts: &Parts,
+    response: reqwest::Response,
+) -> Response {
+    if response.status() == StatusCode::UNAUTHORIZED {
+        proxy.verdicts.note_refusal(proxy.callers.identify(parts)).await;
+    }
+    proxy.metrics.request(Handling::Passed);
+    Reply::unread(response).relay(None)
 }
 
 async fn send_until_cured(
@@ -97,14 +109,15 @@ async fn conclude(mut step: Step, reply: Reply, sent: &Outbound, held: Held) -> 
     let proxy = Arc::clone(&step.proxy);
     proxy.metrics.request(if step.fold.is_some() { Handling::Folded } else { Handling::Unfolded });
     if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&reply.status()) {
-        proxy.callers.note(&step.caller, false);
+        proxy.verdicts.note(&step.caller, false);
     }
     if !reply.status().is_success() || reply.error.is_some() {
         return reply.relay(None);
     }
-    proxy.callers.note(&step.caller, true);
+    proxy.verdicts.note(&step.caller, true);
     step.route.facts().has_replied = true;
     step.commit().await;
+    step.fold.iter().for_each(|known| proxy.folds.renew_in_background(known));
     if let Some(window) = step.lesson {
         tracing::info!(window, "learnt a window from an overflow");
         step.route.learn(window);

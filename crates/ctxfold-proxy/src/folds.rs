@@ -1,15 +1,17 @@
 //! Finding the fold along a request's own chain, and committing new ones.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Instant, SystemTime};
 
-use ctxfold::internal::Cache;
+use ctxfold::internal::{Cache, Retention};
 use ctxfold::store::{FoldQuery, Found, MessageId, StoredFold, StoredMessage, Tip};
 use ctxfold::{Config, Fold, Format, Role};
 use ctxfold_core::{Request, handle};
 
 use crate::guarded::{Access, GuardedStore, Missed};
+use crate::retention;
+use crate::sealing::Seal;
 use crate::trails::Trail;
 
 const FOLD_CACHE_BYTES: usize = 48 << 20;
@@ -20,7 +22,7 @@ pub(crate) struct Folds {
     store: Arc<GuardedStore>,
     secret: [u8; 32],
     keeps_messages: bool,
-    retention: Option<Duration>,
+    retention: Option<Retention>,
     by_handle: Cache<String, Arc<Known>>,
 }
 
@@ -40,6 +42,10 @@ pub(crate) struct Known {
     generation: u32,
     bytes: usize,
     is_saved: AtomicBool,
+    /// Its expiry when it was made or read.
+    expires: Option<SystemTime>,
+    /// When this process last told the store that it is in use.
+    renewed: Mutex<Option<Instant>>,
 }
 
 impl Chain {
@@ -99,7 +105,7 @@ impl Folds {
             return (remembered, [const { None }; N]);
         };
         let found = match fold {
-            Some(stored) => self.remember(stored),
+            Some(stored) => self.remember(stored, request),
             None => handle.and(held),
         };
         let unsaved = remembered.filter(|known| !known.is_saved());
@@ -143,6 +149,8 @@ impl Folds {
             parent,
             generation,
             is_saved: false.into(),
+            expires: retention::of_new_fold(self.retention, previous.map(|known| known.expires)),
+            renewed: Some(Instant::now()).into(),
         })
     }
 
@@ -155,15 +163,16 @@ impl Folds {
         chain: &Chain,
     ) -> Arc<Known> {
         let len = known.fold.made_at();
-        let mut stored = StoredFold::new(
-            &known.handle,
-            chain.tip(len),
-            request.history.format(),
-            known.fold.to_stored(),
-        );
+        // A fold quotes its conversation, so without the messages it must not be readable either.
+        let data = match known.fold.to_stored() {
+            data if self.keeps_messages => data,
+            data => Seal::new(&chain.scope, &request.history, len).close(&data),
+        };
+        let format = request.history.format();
+        let mut stored = StoredFold::new(&known.handle, chain.tip(len), format, data);
         (stored.parent, stored.generation) = (known.parent.clone(), known.generation);
         (stored.scope, stored.lookup) = (chain.scope.clone(), Some(chain.lookup.clone()));
-        stored.expires = self.retention.and_then(|time| SystemTime::now().checked_add(time));
+        stored.expires = known.expires;
         let add = |from: usize| {
             let link = |at: usize| {
                 Some(StoredMessage::new(
@@ -184,7 +193,7 @@ impl Folds {
                 outcome => outcome,
             };
         let known = match winner {
-            Ok(winner) if winner.data != stored.data => self.read(winner).unwrap_or(known),
+            Ok(winner) if winner.data != stored.data => self.read(winner, request).unwrap_or(known),
             outcome => {
                 known.is_saved.store(outcome.is_ok(), Ordering::Relaxed);
                 known
@@ -195,12 +204,29 @@ impl Folds {
         self.cached(known)
     }
 
-    pub(crate) async fn load(&self, handle: &str) -> Option<Arc<Known>> {
-        self.remember(self.store.call(Access::Read, |store| store.fold(handle)).await.ok()??)
+    /// Tells the store that a fold is in use, which puts off its expiry.
+    pub(crate) fn renew_in_background(&self, known: &Known) {
+        let mut renewed = known.renewed.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_fresh =
+            renewed.is_some_and(|at| at.elapsed() < retention::renewal_interval(self.retention));
+        if is_fresh || !known.is_saved() {
+            return;
+        }
+        *renewed = Some(Instant::now());
+        let (store, handle) = (Arc::clone(&self.store), known.handle.clone());
+        let expires = retention::from_now(self.retention);
+        tokio::spawn(async move {
+            store.call(Access::WriteFact, |store| store.renew_fold(&handle, expires)).await
+        });
     }
 
-    fn remember(&self, stored: StoredFold) -> Option<Arc<Known>> {
-        self.read(stored).map(|known| self.cached(known))
+    pub(crate) async fn load(&self, handle: &str, request: &Request) -> Option<Arc<Known>> {
+        let stored = self.store.call(Access::Read, |store| store.fold(handle)).await.ok()??;
+        self.remember(stored, request)
+    }
+
+    fn remember(&self, stored: StoredFold, request: &Request) -> Option<Arc<Known>> {
+        self.read(stored, request).map(|known| self.cached(known))
     }
 
     fn cached(&self, known: Arc<Known>) -> Arc<Known> {
@@ -209,8 +235,13 @@ impl Folds {
         known
     }
 
-    fn read(&self, stored: StoredFold) -> Option<Arc<Known>> {
-        let StoredFold { handle, parent, generation, format, data, .. } = stored;
+    fn read(&self, stored: StoredFold, request: &Request) -> Option<Arc<Known>> {
+        let StoredFold { handle, parent, generation, format, data, scope, tip, expires, .. } =
+            stored;
+        let Some(data) = Seal::open(data, || Seal::new(&scope, &request.history, tip.len)) else {
+            self.store.report_damage("it cannot be decrypted");
+            return None;
+        };
         let fold = Fold::from_stored(format, &data);
         let fold = fold.inspect_err(|why| self.store.report_damage(why)).ok()?;
         Some(Arc::new(Known {
@@ -220,6 +251,8 @@ impl Folds {
             generation,
             bytes: data.len(),
             is_saved: true.into(),
+            expires,
+            renewed: None.into(),
         }))
     }
 }

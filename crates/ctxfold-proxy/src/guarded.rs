@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ctxfold::{Store, StoreError};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::metrics::Metrics;
@@ -24,6 +25,8 @@ pub(crate) struct GuardedStore {
     failed: Mutex<[Option<Instant>; 4]>,
     /// The facts that a task is writing, each with the value that it is to write next.
     unwritten: Mutex<HashMap<String, Option<String>>>,
+    /// Tells that the store's file was deleted or replaced.
+    pub(crate) gone: Notify,
     metrics: Arc<Metrics>,
 }
 
@@ -46,7 +49,8 @@ pub(crate) enum Missed {
 
 impl GuardedStore {
     pub(crate) fn new(store: Option<Arc<dyn Store>>, metrics: Arc<Metrics>) -> Self {
-        Self { store, failed: Mutex::default(), unwritten: Mutex::default(), metrics }
+        let (failed, unwritten, gone) = Default::default();
+        Self { store, failed, unwritten, gone, metrics }
     }
 
     /// Whether it has gone without a failure lately.
@@ -108,7 +112,12 @@ impl GuardedStore {
         let why = match tokio::time::timeout(deadline, call(store)).await {
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(StoreError::Conflict)) => return Err(Missed::Conflict),
-            Ok(Err(error)) => error.to_string(),
+            Ok(Err(error)) => {
+                if matches!(error, StoreError::Gone(_)) {
+                    self.gone.notify_one();
+                }
+                error.to_string()
+            }
             Err(_) => format!("it did not answer within {} s", deadline.as_secs()),
         };
         self.report(access, &why);

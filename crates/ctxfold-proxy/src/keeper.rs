@@ -1,10 +1,11 @@
-//! The proxy's work in the background: opening a store that was not there, and pruning what has expired.
+//! The proxy's work in the background: opening a store that was not there or has gone, and pruning
+//! what has expired.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ctxfold::Store;
+use ctxfold::{Store, StoreError};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -43,38 +44,47 @@ pub(crate) fn report_unopened(why: &str) {
     );
 }
 
-/// Scopes and handles come from the store's secret, so a store that opens late gets a proxy of its
-/// own. Requests under way end on the old one, which writes nothing.
+/// Scopes and handles come from the store's secret, so a store that opens late, or takes the place
+/// of a deleted one, gets a proxy of its own. Requests under way end on the old one.
 pub(crate) async fn keep(current: watch::Sender<Arc<Proxy>>) -> Infallible {
     let mut proxy = Arc::clone(&current.borrow());
-    if let Some(why) = proxy.unopened.clone() {
-        let opened = open_at_last(&proxy.settings.store, why).await;
+    loop {
+        if proxy.unopened.is_none() {
+            tokio::select! {
+                () = proxy.store.gone.notified() => {}
+                never = prune_in_turns(&proxy) => match never {},
+            }
+        }
+        let opened = open_at_last(&proxy.settings.store, proxy.unopened.clone()).await;
         proxy = Arc::new(proxy.with_store(opened));
         current.send_replace(Arc::clone(&proxy));
         tracing::info!("the store is open");
     }
-    let interval = proxy.config.proxy.retention.map_or(Duration::MAX, |retention| retention / 10);
+}
+
+async fn prune_in_turns(proxy: &Proxy) -> Infallible {
+    let interval = proxy.retention().map_or(Duration::MAX, |retention| retention / 10);
     let interval = interval.clamp(LEAST_PRUNE_INTERVAL, MOST_PRUNE_INTERVAL);
     // Replicas take turns, but a proxy with a long retention must not hold off one with a short one.
     let turn = format!("pruning {}", interval.as_secs());
     loop {
         let claim = proxy.store.call(Access::WriteFact, |store| store.claim(&turn, "", interval));
         if claim.await == Ok(true) {
-            prune(&proxy).await;
+            prune(proxy).await;
         }
         sleep(interval.min(CLAIM_INTERVAL)).await;
     }
 }
 
-async fn open_at_last(opener: &OpenStore, mut reported: String) -> Opened {
+async fn open_at_last(opener: &OpenStore, mut reported: Option<String>) -> Opened {
     loop {
         sleep(OPEN_INTERVAL).await;
         match open(opener, OPEN_DEADLINE).await {
             Ok(opened) => return opened,
-            Err(why) if why == reported => {}
+            Err(why) if reported.as_ref() == Some(&why) => {}
             Err(why) => {
                 report_unopened(&why);
-                reported = why;
+                reported = Some(why);
             }
         }
     }
@@ -87,6 +97,11 @@ async fn prune(proxy: &Proxy) {
         Ok(Ok(conversations)) => {
             proxy.metrics.prune(true);
             tracing::info!(conversations, ms = started.elapsed().as_millis() as u64, "pruned");
+        }
+        // A backup may be running. The next prune clears what this one could not.
+        Ok(Err(why @ StoreError::NotErased(_))) => {
+            proxy.metrics.prune(false);
+            tracing::warn!("the prune is not finished: {why}");
         }
         failed => {
             proxy.metrics.prune(false);

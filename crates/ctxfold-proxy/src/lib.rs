@@ -12,6 +12,7 @@ mod exchange;
 mod folds;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
+mod gate;
 mod guarded;
 mod inflight;
 mod keeper;
@@ -20,19 +21,24 @@ mod metrics;
 mod recall;
 mod refusal;
 mod reply;
+mod retention;
 mod routes;
+mod sealing;
 mod simple;
 mod step;
 mod summaries;
 mod trails;
 mod upstream;
+mod verdicts;
 mod windows;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::available_parallelism;
+use std::time::Duration;
 
-use axum::Router;
 use axum::http::HeaderName;
+use axum::{Router, middleware};
 use ctxfold::internal::Cache;
 use ctxfold::{Compactor, Config, Error, MemoryStore, Model, Store, StoreError, Strategy};
 use ctxfold_core::Noted;
@@ -41,11 +47,12 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
 #[doc(hidden)]
-pub use crate::recall::RemoteRecall;
+pub use crate::{caller::caller_id, recall::RemoteRecall};
 
 use crate::buffers::Buffers;
 use crate::caller::Callers;
 use crate::folds::Folds;
+use crate::gate::Gate;
 use crate::guarded::GuardedStore;
 use crate::inflight::InFlight;
 use crate::keeper::Opened;
@@ -53,6 +60,7 @@ use crate::metrics::Metrics;
 use crate::summaries::Summaries;
 use crate::trails::Trails;
 use crate::upstream::Upstream;
+use crate::verdicts::Verdicts;
 use crate::windows::Windows;
 
 /// What is remembered of a message takes about 300 bytes.
@@ -77,6 +85,20 @@ pub struct Settings {
     pub store: OpenStore,
     /// A model that writes the summaries in place of the upstream's.
     pub summary_model: Option<Arc<dyn Model>>,
+    /// The one user that it serves, if it serves only one.
+    pub owner: Option<Owner>,
+}
+
+/// The user that a proxy of `ctxfold run` belongs to.
+#[derive(Clone)]
+#[doc(hidden)]
+pub struct Owner {
+    /// Tells this user from the store's others. All of the user's folds are in one scope.
+    pub id: String,
+    /// A secret, such as `/run-4f1c…`, that every request's path must start with.
+    pub prefix: String,
+    /// Whether a connection from the first address to the second may be served.
+    pub admits: fn(SocketAddr, SocketAddr) -> bool,
 }
 
 /// A proxy for one upstream.
@@ -92,7 +114,9 @@ pub struct Proxy {
     ledger: Compactor,
     /// All that a fold depends on beside its scope, its model and its messages.
     fold_settings: String,
+    gate: Gate,
     callers: Callers,
+    verdicts: Verdicts,
     store: Arc<GuardedStore>,
     folds: Folds,
     trails: Trails,
@@ -112,16 +136,11 @@ impl Proxy {
     /// Checks the settings. Nothing is sent to the upstream yet.
     pub async fn new(settings: Settings) -> Result<Self, Error> {
         settings.config.loop_control.validate(settings.window)?;
-        if settings.config.proxy.retention.is_some_and(|retention| retention.is_zero()) {
-            return Err(Error::Config(
-                "retention must be above 0; unset, nothing is deleted".into(),
-            ));
-        }
         let names = &settings.config.proxy.credential_headers;
         if names.iter().any(|name| HeaderName::try_from(name).is_err()) {
             return Err(Error::Config("credential_headers must list only names of headers".into()));
         }
-        let upstream = Upstream::new(&settings.upstream)?;
+        let (upstream, gate) = (Upstream::new(&settings.upstream)?, Gate::new(&settings)?);
         // An agent is better served from memory than not at all.
         let (store, secret) = match keeper::open(&settings.store, keeper::FIRST_OPEN_DEADLINE).await
         {
@@ -131,18 +150,20 @@ impl Proxy {
                 (Err(why), MemoryStore::new().secret().await?)
             }
         };
-        Ok(Self::assemble(settings, upstream, store, secret, Arc::new(Metrics::new())))
+        Ok(Self::assemble(settings, upstream, gate, store, secret, Arc::new(Metrics::new())))
     }
 
     fn with_store(&self, Opened { store, secret }: Opened) -> Self {
         let (settings, upstream) = (self.settings.clone(), self.upstream.clone());
-        let proxy = Self::assemble(settings, upstream, Ok(store), secret, self.metrics.clone());
+        let (gate, metrics) = (self.gate.clone(), Arc::clone(&self.metrics));
+        let proxy = Self::assemble(settings, upstream, gate, Ok(store), secret, metrics);
         Self { in_flight: Arc::clone(&self.in_flight), ..proxy }
     }
 
     fn assemble(
         settings: Settings,
         upstream: Upstream,
+        gate: Gate,
         store: Result<Arc<dyn Store>, String>,
         secret: [u8; 32],
         metrics: Arc<Metrics>,
@@ -156,11 +177,16 @@ impl Proxy {
             compactor: Compactor::new(&config),
             ledger: Compactor::new(&without_model),
             fold_settings: fold_settings(&upstream, &config, window),
-            callers: Callers::new(Arc::clone(&store), secret, &config),
+            callers: Callers::new(secret, &settings),
+            verdicts: Verdicts::new(Arc::clone(&store)),
             folds: Folds::new(Arc::clone(&store), secret, &config),
             trails: Trails::new(Arc::clone(&store)),
             windows: Windows::new(Arc::clone(&store), window),
-            summaries: Summaries::new(Arc::clone(&store), summary_model, config.proxy.retention),
+            summaries: Summaries::new(
+                Arc::clone(&store),
+                summary_model,
+                retention::length(config.proxy.retention),
+            ),
             memo: Cache::new(REMEMBERED_MESSAGES),
             buffers: Buffers::default(),
             recalls: Semaphore::new(recall::MAX_AT_ONCE),
@@ -170,6 +196,7 @@ impl Proxy {
             settings,
             unopened,
             upstream,
+            gate,
             config,
             store,
             metrics,
@@ -186,6 +213,11 @@ impl Proxy {
         &self.config
     }
 
+    /// How long it keeps a new conversation after its last use, unless that is for ever.
+    pub fn retention(&self) -> Option<Duration> {
+        retention::length(self.config.proxy.retention)
+    }
+
     /// Tells, then or later, whether any request has come.
     pub fn watch_use(&self) -> impl Fn() -> bool + use<> {
         let metrics = Arc::clone(&self.metrics);
@@ -194,10 +226,15 @@ impl Proxy {
 
     /// Serves until `shutdown` completes and the replies under way have ended.
     pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) {
+        let own = listener.local_addr().unwrap_or(SocketAddr::from(([127, 0, 0, 1], 0)));
+        let gate = (Arc::new(self.gate.clone().listening_on(own.ip())), Arc::clone(&self.metrics));
+        let admits = self.settings.owner.as_ref().map(|owner| owner.admits);
+        let admits = move |peer| admits.is_none_or(|admits| admits(peer, own));
         let (replace, current) = watch::channel(Arc::new(self));
         let routes = Router::new().fallback(routes::dispatch).with_state(current);
+        let routes = routes.layer(middleware::from_fn_with_state(gate, gate::guard));
         tokio::select! {
-            () = connections::serve(listener, routes, shutdown) => {}
+            () = connections::serve(listener, admits, routes, shutdown) => {}
             never = keeper::keep(replace) => match never {},
         }
     }

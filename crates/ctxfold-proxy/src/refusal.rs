@@ -10,6 +10,7 @@ pub(crate) enum Refusal {
     TooLarge,
     Busy,
     BadRequest(&'static str),
+    Forbidden(&'static str),
     SlowBody,
     WebSocket,
     Unreachable(String),
@@ -31,6 +32,7 @@ impl IntoResponse for Refusal {
                 "too much is in flight; try again".into(),
             ),
             Self::BadRequest(why) => (StatusCode::BAD_REQUEST, "invalid_request_error", why.into()),
+            Self::Forbidden(why) => (StatusCode::FORBIDDEN, "permission_error", why.into()),
             Self::SlowBody => (
                 StatusCode::REQUEST_TIMEOUT,
                 "timeout_error",

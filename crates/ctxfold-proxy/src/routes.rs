@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use crate::body::{MAX_BODY_BYTES, discard_in_background, stated_length};
 use crate::metrics::Handling;
 use crate::refusal::Refusal;
-use crate::{Proxy, exchange, recall, reply};
+use crate::{Proxy, exchange, recall};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -96,7 +96,5 @@ async fn pass(
     if size.load(order) > MAX_BODY_BYTES {
         return Err(Refusal::TooLarge);
     }
-    let response = reply::Reply::unread(response?).relay(None);
-    proxy.metrics.request(Handling::Passed);
-    Ok(response)
+    Ok(exchange::pass_back(proxy, request, response?).await)
 }

@@ -8,7 +8,6 @@ use ctxfold::{CompactOptions, CompactionResult, Model, Strategy};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use crate::Proxy;
 use crate::folds::Known;
 use crate::guarded::Access;
 use crate::step::Step;
@@ -26,11 +25,12 @@ pub(crate) enum Turn {
 }
 
 /// Waits until the fold with this handle is made, or nobody else is making it.
-pub(crate) async fn turn(proxy: &Proxy, handle: &str) -> Turn {
+pub(crate) async fn turn(step: &Step, handle: &str) -> Turn {
+    let proxy = &step.proxy;
     let (key, store) = (format!("folding {handle}"), Arc::clone(&proxy.store));
     loop {
         let claim = store.call(Access::WriteFact, |store| store.claim(&key, "", LEASE)).await;
-        if let Some(known) = proxy.folds.load(handle).await {
+        if let Some(known) = proxy.folds.load(handle, &step.request).await {
             return Turn::Over(known);
         }
         if claim != Ok(false) {
@@ -62,7 +62,7 @@ impl Step {
             return None;
         }
         match &proxy.summaries.separate {
-            Some(model) => proxy.callers.is_accepted(&self.caller)?.then(|| Arc::clone(model)),
+            Some(model) => proxy.verdicts.is_accepted(&self.caller)?.then(|| Arc::clone(model)),
             None => Some(Arc::new(self.upstream_model()?)),
         }
     }

@@ -94,10 +94,8 @@ impl Step {
             meter.rewritten();
         }
         // A fold in a credential's own scope shows that the credential was accepted before.
-        let commits_first = proxy
-            .callers
-            .is_accepted(&caller)
-            .unwrap_or(fold.is_some() && !proxy.config.proxy.shared);
+        let commits_first =
+            proxy.verdicts.is_accepted(&caller).unwrap_or(fold.is_some() && caller.has_own_scope());
         let proxy = Arc::clone(proxy);
         let mut step = Self {
             proxy,
@@ -231,7 +229,7 @@ impl Step {
         let (handle, _) = proxy.folds.next(&self.chain, self.fold.as_deref());
         let writer = self.simple_writer();
         let _turn = match writer.is_some() {
-            true => match turn(&proxy, &handle).await {
+            true => match turn(self, &handle).await {
                 Turn::Ours(turn) => Some(turn),
                 Turn::Over(known) => {
                     self.meter.rewritten();
@@ -271,6 +269,7 @@ impl Step {
         proxy.metrics.fold(reason);
         tracing::info!(
             handle = self.fold.as_ref().map(|known| known.handle.as_str()),
+            caller = self.caller.scope,
             model = ?self.request.model().chars().take(80).collect::<String>(),
             reason = reason.to_string(),
             tokens_before = receipt.tokens_before,

@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use crate::folds::Chain;
 use crate::guarded::{Access, GuardedStore};
 use crate::inflight::Held;
+use crate::sealing::Seal;
 use crate::step::Step;
 
 const MAX_AT_ONCE: usize = 64;
@@ -56,17 +57,22 @@ impl Summaries {
         let stored = self.store.call(Access::Read, |store| store.find_fold(&query)).await;
         let mut stored = stored.unwrap_or_default().facts.into_iter();
         latest_first.zip(&query.facts).find_map(|(through, key)| {
-            let text = stored.next().flatten().or_else(|| self.written.get(key));
+            let seal = || Seal::new(&chain.scope, &request.history, through);
+            let text = stored.next().flatten().and_then(|sealed| Seal::open(sealed, seal));
+            let text = text.or_else(|| self.written.get(key));
             Some(Summary::new(text?, through))
         })
     }
 
-    async fn keep(&self, Summary { text, through, .. }: &Summary, chain: &Chain) {
-        let key = summary_key(chain, *through);
+    /// It is sealed, since it may wait for a fold that is never made. Nothing then names its
+    /// conversation, so forgetting that could not find it.
+    async fn keep(&self, Summary { text, through, .. }: &Summary, step: &Step) {
+        let key = summary_key(&step.chain, *through);
         self.written.insert(key.clone(), text.clone());
+        let sealed = Seal::new(&step.chain.scope, &step.request.history, *through).close(text);
         let _ = self
             .store
-            .call(Access::WriteFact, |store| store.set_fact(&key, text, self.lifetime))
+            .call(Access::WriteFact, |store| store.set_fact(&key, &sealed, self.lifetime))
             .await;
     }
 }
@@ -123,7 +129,7 @@ async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
         (Some(model), _) => Arc::clone(model),
         (None, Some(model)) => {
             if let Some(summary) = write_from_cache(step, &model, order, late.as_ref()).await? {
-                summaries.keep(&summary, chain).await;
+                summaries.keep(&summary, step).await;
                 return Ok(());
             }
             Arc::new(model)
@@ -135,7 +141,7 @@ async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
     let Summarised { summary, failure, .. } =
         summarise(&request.history, order, &*model, &options).await;
     if let Some(summary) = &summary {
-        summaries.keep(summary, chain).await;
+        summaries.keep(summary, step).await;
     }
     failure.map_or(Ok(()), Err)
 }

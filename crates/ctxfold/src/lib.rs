@@ -28,6 +28,8 @@ mod error;
 #[cfg(feature = "http")]
 mod http;
 mod model;
+#[cfg(feature = "sqlite")]
+mod private_files;
 mod recall;
 mod receipt;
 mod replay;
@@ -71,10 +73,13 @@ pub mod internal {
     pub use ctxfold_core::{count_turns, decode_text};
 
     pub use crate::cache::Cache;
-    pub use crate::config::age::{AGE_UNITS, parse_age};
+    pub use crate::config::age::{AGE_UNITS, Retention, parse_age};
+    #[cfg(feature = "sqlite")]
+    pub use crate::private_files::{open_private, tighten};
     pub use crate::receipt::grouped;
     #[cfg(feature = "postgres")]
     pub use crate::store::postgres::postgres_place;
+    pub use crate::store::upkeep::{Forgotten, forget, forget_caller};
     pub use crate::strategy::summarise::{Summarised, summarise};
     pub use crate::views::{Viewed, Views};
 

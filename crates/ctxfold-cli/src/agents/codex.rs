@@ -1,22 +1,24 @@
 //! Codex reads no variable for its base URL, only `config.toml` and `-c KEY=VALUE`.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
 use serde_json::Value;
 
-use super::{OPENAI, folder, parse, read, values, variable};
+use super::variables::OPENAI;
+use super::{Configured, Place, folder, parse, read, values, variable};
 use crate::failure::Failure;
 
 const BUILT_IN: &str = "openai_base_url";
 const CHATGPT: &str = "https://chatgpt.com/backend-api/codex";
+const SYSTEM_CONFIG: &str = "/etc/codex/config.toml";
 const OVERRIDE: [&str; 2] = ["-c", "--config"];
 
-/// Every provider's URL by its key, since the provider in use can change while Codex runs.
-pub(super) fn base_urls(arguments: &[OsString]) -> Result<Vec<(String, String)>, Failure> {
+/// Every provider's URL by its key, since the provider in use can change while Codex runs. Codex
+/// lets no project's file choose a provider or a URL.
+pub(super) fn configured(arguments: &[OsString]) -> Result<Configured, Failure> {
     let home = folder("CODEX_HOME", ".codex");
-    let mut layers = vec![read(&home.join("config.toml"))?];
+    let mut layers = vec![read(Path::new(SYSTEM_CONFIG))?, read(&home.join("config.toml"))?];
     for (_, profile) in values(arguments, &["-p", "--profile"]) {
         layers.push(read(&home.join(format!("{profile}.config.toml")))?);
     }
@@ -26,23 +28,44 @@ pub(super) fn base_urls(arguments: &[OsString]) -> Result<Vec<(String, String)>,
         parse(pair).or_else(|| parse(&format!("{key}={}", Value::from(value.trim()))))
     }));
 
-    let mut urls = BTreeMap::from([(BUILT_IN.to_owned(), built_in_url(&home).to_owned())]);
+    let mut configured = Configured::default();
+    let built_in = Place::Setting(BUILT_IN.into());
+    configured.urls.extend(built_in_url(&home).map(|url| (built_in.clone(), url.into())));
     for layer in &layers {
         let providers = layer["model_providers"].as_object().into_iter().flatten();
         // `-c` splits its key at every dot, and knows no quotes.
         let providers = providers.filter(|(id, _)| !id.contains(['.', '=']));
-        let keys =
-            providers.map(|(id, own)| (format!("model_providers.{id}.base_url"), &own["base_url"]));
-        let keys = keys.chain([(BUILT_IN.into(), &layer[BUILT_IN])]);
-        urls.extend(keys.filter_map(|(key, url)| Some((key, url.as_str()?.to_owned()))));
+        let places = providers.map(|(id, own)| (place_of(id), &own["base_url"]));
+        let places = places.chain([(built_in.clone(), &layer[BUILT_IN])]);
+        configured
+            .urls
+            .extend(places.filter_map(|(place, url)| Some((place, url.as_str()?.into()))));
     }
-    Ok(urls.into_iter().collect())
+    let chosen = layers.iter().rev().find_map(|layer| layer["model_provider"].as_str());
+    match chosen.filter(|id| *id != "openai") {
+        Some(id) => configured.in_use.push(place_of(id)),
+        None if configured.urls.contains_key(&built_in) => configured.in_use.push(built_in),
+        None => {
+            let why = "it depends on the login, and Codex's auth.json has none";
+            configured.left_alone.push((built_in.clone(), why.into()));
+            configured.in_use.push(built_in);
+        }
+    }
+    Ok(configured)
 }
 
-fn built_in_url(home: &Path) -> &'static str {
+fn place_of(provider: &str) -> Place {
+    Place::Setting(format!("model_providers.{provider}.base_url"))
+}
+
+/// A key goes to OpenAI's API, and a subscription's login to ChatGPT.
+fn built_in_url(home: &Path) -> Option<&'static str> {
     let login = read(&home.join("auth.json")).unwrap_or_default();
     let has_key = login["OPENAI_API_KEY"].is_string() && login["auth_mode"] != "chatgpt";
-    if has_key || variable("CODEX_API_KEY").is_some() { OPENAI } else { CHATGPT }
+    if has_key || variable("CODEX_API_KEY").is_some() {
+        return Some(OPENAI);
+    }
+    login["tokens"].is_object().then_some(CHATGPT)
 }
 
 /// Ours go right after the user's last `-c`: the later one wins, and any after a subcommand

@@ -4,26 +4,24 @@
 
 mod claude;
 mod codex;
+mod env_files;
 mod kimi;
 mod opencode;
+mod variables;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fmt;
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
 use tokio::process::Command;
 
+pub(crate) use self::env_files::EnvFiles;
+pub(crate) use self::variables::Api;
+use self::variables::{Destination, VARIABLES};
 use crate::failure::Failure;
 
-const OPENAI: &str = "https://api.openai.com/v1";
-/// The variables that clients take their base URL from, with the path that each expects and the
-/// provider that it stands for when unset.
-const VARIABLES: [(&str, &str, Option<&str>); 5] = [
-    ("OPENAI_BASE_URL", "/v1", Some(OPENAI)),
-    ("ANTHROPIC_BASE_URL", "", Some("https://api.anthropic.com")),
-    ("OPENAI_API_BASE", "/v1", None),
-    ("KIMI_BASE_URL", "/v1", None),
-    ("KIMI_MODEL_BASE_URL", "/v1", None),
-];
 /// Programs that start the one named among their arguments.
 const LAUNCHERS: [&str; 7] = ["bunx", "env", "npx", "pipx", "pnpx", "uv", "uvx"];
 
@@ -37,16 +35,35 @@ enum Agent {
 
 /// A base URL that the command would use.
 pub(crate) struct Route {
-    place: Place,
+    pub(crate) place: Place,
     pub(crate) upstream: String,
     /// What follows the proxy's address.
     path: &'static str,
 }
 
-enum Place {
+/// Where the command looks for a base URL.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
     Variable(&'static str),
     /// A key in the agent's own configuration, which no variable overrides.
     Setting(String),
+}
+
+/// What an agent's own configuration says.
+#[derive(Default)]
+struct Configured {
+    /// The URL that each place has, or would override.
+    urls: BTreeMap<Place, String>,
+    /// The places of the provider that it starts with, if that is known.
+    in_use: Vec<Place>,
+    /// The places that must stay as they are, and why.
+    left_alone: Vec<(Place, String)>,
+}
+
+/// What the user gave as `--upstream` and `--upstream-api`.
+pub(crate) struct Takeover<'a> {
+    pub(crate) url: &'a str,
+    pub(crate) api: Option<Api>,
 }
 
 /// A command, and the base URLs that it would use.
@@ -56,51 +73,63 @@ pub(crate) struct Launch<'a> {
     arguments: &'a [OsString],
     agent: Option<Agent>,
     pub(crate) routes: Vec<Route>,
+    /// The places that the command may use and that get no proxy, and why.
+    pub(crate) left_alone: Vec<(Place, String)>,
 }
 
 impl<'a> Launch<'a> {
-    /// `upstream`, if given, takes the place of every URL.
     pub(crate) async fn new(
         words: &'a [OsString],
-        upstream: Option<&str>,
+        files: &EnvFiles,
+        takeover: Option<Takeover<'_>>,
     ) -> Result<Self, Failure> {
         let found = find_agent(words);
         let agent = found.map(|(_, agent)| agent);
         let (program, arguments) = words.split_at(found.map_or(1, |(at, _)| at + 1));
-        let route = |place, path, own: String| match upstream {
-            Some(given) => Route { place, path, upstream: given.into() },
-            None if has_unversioned_path(&own) => Route { place, path: "", upstream: own },
-            None => Route { place, path, upstream: own },
+        let Configured { mut urls, in_use, mut left_alone } = match agent {
+            Some(Agent::Claude) => claude::configured(arguments),
+            Some(Agent::Codex) => codex::configured(arguments)?,
+            Some(Agent::Kimi) => kimi::configured(arguments)?,
+            Some(Agent::Opencode) => opencode::configured(program, arguments).await,
+            None => Configured::default(),
         };
+        for variable in &VARIABLES {
+            let place = Place::Variable(variable.name);
+            match variable.destination(agent, urls.remove(&place), files) {
+                Destination::Url(url) => drop(urls.insert(place, url)),
+                Destination::Uncertain(why) => left_alone.push((place, why)),
+                Destination::Unused => {}
+            }
+        }
+        let is_http =
+            |url: &str| ["http://", "https://"].iter().any(|start| url.trim().starts_with(start));
+        let unusable = urls.extract_if(.., |_, url| !is_http(url));
+        left_alone.extend(unusable.map(|(place, _)| (place, "it is not an HTTP URL".into())));
 
         let mut routes = Vec::new();
-        for (name, path, vendor) in VARIABLES {
-            let mut own = upstream.map(Into::into).or_else(|| variable(name));
-            if own.is_none() && agent == Some(Agent::Kimi) {
-                own = kimi::url_overridden_by(name, arguments)?;
+        if let Some(Takeover { url, api }) = takeover {
+            for place in taken_over(agent, api, in_use, &urls) {
+                urls.remove(&place);
+                left_alone.retain(|(other, _)| *other != place);
+                routes.push(Route { path: place.path(agent), place, upstream: url.into() });
             }
-            // Clients prefer the newer name, so setting it would turn them to the vendor.
-            let is_displacing = name == "OPENAI_BASE_URL" && variable("OPENAI_API_BASE").is_some();
-            let own = own.or(vendor.filter(|_| !is_displacing).map(Into::into));
-            routes.extend(own.map(|own| route(Place::Variable(name), path, own)));
         }
-        let (path, settings) = match agent {
-            Some(Agent::Claude) => ("", claude::base_urls(arguments)),
-            Some(Agent::Codex) => ("/v1", codex::base_urls(arguments)?),
-            Some(Agent::Opencode) => ("/v1", opencode::base_urls(program).await),
-            Some(Agent::Kimi) | None => ("", Vec::new()),
-        };
-        let is_http = |url: &str| url.starts_with("http://") || url.starts_with("https://");
-        let settings = settings.into_iter().filter(|(_, own)| is_http(own));
-        routes.extend(settings.map(|(key, own)| route(Place::Setting(key), path, own)));
-        Ok(Self { program, arguments, agent, routes })
+        routes.extend(urls.into_iter().map(|(place, upstream)| {
+            let path = if has_unversioned_path(&upstream) { "" } else { place.path(agent) };
+            Route { place, upstream, path }
+        }));
+        Ok(Self { program, arguments, agent, routes, left_alone })
     }
 
-    /// The command, pointed at the proxy whose root `proxy_for` gives for each upstream.
-    pub(crate) fn command(&self, proxy_for: impl Fn(&str) -> String) -> Command {
+    /// The command, pointed at the proxy whose root `proxy_for` gives for each upstream. It may need
+    /// a file, which must last as long as it runs.
+    pub(crate) fn command(
+        &self,
+        proxy_for: impl Fn(&str) -> String,
+    ) -> Result<(Command, Option<NamedTempFile>), Failure> {
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]);
-        let mut settings = Vec::new();
+        let (mut settings, mut file) = (Vec::new(), None);
         for Route { place, upstream, path } in &self.routes {
             let url = proxy_for(upstream) + path;
             match place {
@@ -109,18 +138,66 @@ impl<'a> Launch<'a> {
             }
         }
         match self.agent.filter(|_| !settings.is_empty()) {
-            Some(Agent::Claude) => command.args(claude::flags(&settings)).args(self.arguments),
+            Some(Agent::Claude) => {
+                let path = file.insert(claude::settings_file(&settings)?).path();
+                command.arg("--settings").arg(path).args(self.arguments)
+            }
             Some(Agent::Codex) => command.args(codex::arguments(self.arguments, &settings)),
             Some(Agent::Opencode) => {
                 command.env(opencode::OVERLAY, opencode::overlay(&settings)).args(self.arguments)
             }
             Some(Agent::Kimi) | None => command.args(self.arguments),
         };
-        command
+        Ok((command, file))
     }
 
     pub(crate) fn is_agent(&self) -> bool {
         self.agent.is_some()
+    }
+
+    /// Codex takes its URLs in no other way, short of a change to the user's files.
+    pub(crate) fn has_urls_on_command_line(&self) -> bool {
+        self.agent == Some(Agent::Codex)
+    }
+}
+
+/// The places that `--upstream` is for. Each provider has a key of its own, so it is for only one.
+fn taken_over(
+    agent: Option<Agent>,
+    api: Option<Api>,
+    in_use: Vec<Place>,
+    urls: &BTreeMap<Place, String>,
+) -> Vec<Place> {
+    let spoken = match agent {
+        Some(Agent::Claude) => Some(Api::Anthropic),
+        Some(Agent::Codex) => Some(Api::OpenAi),
+        Some(Agent::Kimi) => Some(Api::Kimi),
+        Some(Agent::Opencode) | None => None,
+    };
+    if !in_use.is_empty() && (api.is_none() || api == spoken) {
+        return in_use;
+    }
+    let api = api.or(spoken).unwrap_or(Api::OpenAi);
+    let variables = VARIABLES.iter().filter(|variable| variable.api == api);
+    let setting = opencode::provider_of(api).filter(|place| urls.contains_key(place));
+    variables.map(|variable| Place::Variable(variable.name)).chain(setting).collect()
+}
+
+impl Place {
+    /// What the client expects after the proxy's root.
+    fn path(&self, agent: Option<Agent>) -> &'static str {
+        let variable = VARIABLES.iter().find(|variable| *self == Self::Variable(variable.name));
+        let of_agent = if agent == Some(Agent::Claude) { Api::Anthropic } else { Api::OpenAi };
+        variable.map_or(of_agent, |variable| variable.api).path()
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Variable(name) => f.write_str(name),
+            Self::Setting(key) => write!(f, "the setting for {key}"),
+        }
     }
 }
 

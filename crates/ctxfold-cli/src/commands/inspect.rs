@@ -8,7 +8,7 @@ use crate::failure::Failure;
 use crate::input::read_transcript;
 use crate::inspect::{Findings, screen};
 use crate::settings::Settings;
-use crate::terminal::{print, print_exact};
+use crate::terminal::{print, print_styled};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,7 +32,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     };
     let findings = Findings::new(&transcript, budget);
     match args.json {
-        true => print_exact(&format!("{:#}\n", findings.to_json())),
-        false => print(&screen::draw(&findings)),
+        true => print(&format!("{:#}\n", findings.to_json())),
+        false => print_styled(&screen::draw(&findings)),
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::failure::Failure;
 use crate::folder::{Folder, Place};
 use crate::reader::{Reader, ReaderFlags};
-use crate::terminal::{print, print_exact, printable, role_name};
+use crate::terminal::{print, print_whole, printable, role_name};
 
 const MATCHES_PER_PAGE: usize = 20;
 /// Enough for a page of text to have as many matches as a page of JSON.
@@ -55,9 +55,9 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let recall = args.reader.find(&args.source, args.live).await?;
     let page = args.page.get();
     match (args.message, args.json) {
-        (Some(number), true) => print_exact(&format!("{}\n", recall.message(number).await?.json())),
-        (Some(number), false) => print_exact(&readable(&recall.message(number).await?)),
-        (None, true) => print_exact(&format!("{:#}\n", matches(&recall, &query, page).await?)),
+        (Some(number), true) => print_whole(&format!("{}\n", recall.message(number).await?.json())),
+        (Some(number), false) => print_whole(&readable(&recall.message(number).await?)),
+        (None, true) => print_whole(&format!("{:#}\n", matches(&recall, &query, page).await?)),
         (None, false) => {
             let mut request = RecallRequest::search(query);
             request.page = Some(page);
@@ -92,7 +92,7 @@ fn search_folder(folder: &Folder, query: &str, args: &Args) -> Result<(), Failur
     };
     let matches: Value = found.hits.iter().map(with_file).collect();
     let all = json!({"total": found.total, "page": page, "pages": found.pages, "matches": matches});
-    print_exact(&format!("{all:#}\n"))
+    print_whole(&format!("{all:#}\n"))
 }
 
 fn as_match(number: usize, message: &Message) -> Value {

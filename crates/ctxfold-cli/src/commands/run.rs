@@ -7,21 +7,29 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 
+use ctxfold::internal::{open_private, tighten};
 use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
+use tracing_appender::non_blocking::WorkerGuard;
 
-use crate::agents::Launch;
+use crate::agents::{Api, EnvFiles, Launch, Takeover};
 use crate::failure::Failure;
-use crate::proxy_flags::{ProxyFlags, log_to};
+use crate::logging::log_to;
+use crate::owner::owner;
+use crate::proxy_flags::ProxyFlags;
 use crate::signals::{Ending, Signals};
 use crate::store_flag::Place;
 use crate::terminal::tell;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The provider's base URL [default: each one that the command would have used]
+    /// Send one API's requests, with their key, to this base URL. The others go where they would have
     #[arg(long, value_name = "URL", env = "CTXFOLD_UPSTREAM", hide_env_values = true)]
     upstream: Option<String>,
+
+    /// The API that --upstream takes over [default: the one that a known agent uses, else openai]
+    #[arg(long, value_name = "API", env = "CTXFOLD_UPSTREAM_API", requires = "upstream")]
+    upstream_api: Option<Api>,
 
     /// Append the proxy's log here [default: standard error, or on a terminal run.log beside the store]
     #[arg(long, value_name = "FILE")]
@@ -37,27 +45,50 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let store = args.flags.store.place()?;
-    start_log(args.log.as_deref(), &store)?;
+    let _log = start_log(args.log.as_deref(), &store)?;
     let failed = |why: io::Error| Failure::Failed(format!("cannot start the proxy: {why}"));
-    let launch = Launch::new(&args.command, args.upstream.as_deref()).await?;
+    let files = EnvFiles::of_command(&args.command);
+    let takeover = args.upstream.as_deref().map(|url| Takeover { url, api: args.upstream_api });
+    let launch = Launch::new(&args.command, &files, takeover).await?;
     let upstreams: BTreeSet<_> = launch.routes.iter().map(|route| route.upstream.clone()).collect();
     let upstreams = Vec::from_iter(upstreams);
 
+    let owner = owner(&store, launch.has_urls_on_command_line())?;
+    let proxies = args.flags.proxies(&upstreams, Some(&owner)).await?;
     let (mut roots, mut uses) = (HashMap::new(), Vec::new());
-    for (proxy, upstream) in args.flags.proxies(&upstreams).await?.into_iter().zip(upstreams) {
+    for (proxy, upstream) in proxies.into_iter().zip(upstreams) {
+        for route in launch.routes.iter().filter(|route| route.upstream == upstream) {
+            tell(format_args!(
+                "ctxfold: {} leads through ctxfold to {}",
+                route.place,
+                proxy.upstream()
+            ));
+        }
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(failed)?;
-        roots.insert(upstream, format!("http://{}", listener.local_addr().map_err(failed)?));
+        let address = listener.local_addr().map_err(failed)?;
+        roots.insert(upstream, format!("http://{address}{}", owner.prefix));
         uses.push(proxy.watch_use());
         tokio::spawn(proxy.serve(listener, std::future::pending()));
     }
-    let mut command = launch.command(|upstream| roots[upstream].clone());
+    for (place, why) in &launch.left_alone {
+        tell(format_args!("ctxfold: {place} is left alone, because {why}."));
+    }
+    if roots.is_empty() {
+        tell("ctxfold: nothing will be compacted. Name the command's provider with --upstream.");
+    }
+    let (mut command, _settings) = launch.command(|upstream| roots[upstream].clone())?;
     point_to_folds(&mut command, &store, roots.values().next());
-    bypass_web_proxy(&mut command);
+    bypass_web_proxy(&mut command, &files);
+    // A `run` that the command starts may be for another provider's key.
+    command.env_remove("CTXFOLD_UPSTREAM").env_remove("CTXFOLD_UPSTREAM_API");
 
     let signals = Signals::new().map_err(failed)?;
     let at_program = |why| Failure::at(Path::new(&args.command[0]), why);
-    let status = wait(command.spawn().map_err(at_program)?, signals).await.map_err(at_program)?;
-    if launch.is_agent() && !uses.iter().any(|was_used| was_used()) {
+    let child = command.spawn().map_err(at_program)?;
+    // Only now, so that the command keeps the limit that it would have had.
+    crate::resources::allow_many_connections();
+    let status = wait(child, signals).await.map_err(at_program)?;
+    if launch.is_agent() && !uses.is_empty() && !uses.iter().any(|was_used| was_used()) {
         tell(format_args!(
             "warning: no request came through the proxy. If the agent did call a model, set its \
              base URL to that of `ctxfold serve`"
@@ -67,18 +98,14 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
 }
 
 /// Log lines would tear a full-screen agent's display.
-fn start_log(file: Option<&Path>, store: &Place) -> Result<(), Failure> {
+fn start_log(file: Option<&Path>, store: &Place) -> Result<WorkerGuard, Failure> {
     let beside_store = io::stderr().is_terminal().then(|| store.beside("run.log").ok()).flatten();
     let Some(path) = file.map(Into::into).or(beside_store) else {
-        log_to(io::stderr);
-        return Ok(());
+        return Ok(log_to(io::stderr()));
     };
-    let open = || {
-        std::fs::create_dir_all(path.parent().unwrap_or(Path::new("")))?;
-        File::options().create(true).append(true).open(&path)
-    };
-    log_to(open().map_err(|why| Failure::at(&path, why))?);
-    Ok(())
+    let file = open_private(File::options().create(true).append(true), &path);
+    let file = file.and_then(|file| tighten(&path).map(|()| file));
+    Ok(log_to(file.map_err(|why| Failure::at(&path, why))?))
 }
 
 /// For `ctxfold mcp`. An agent may print its environment, and the database's password opens every
@@ -96,10 +123,9 @@ fn point_to_folds(command: &mut Command, store: &Place, proxy: Option<&String>) 
 }
 
 /// A company's web proxy cannot reach ours on loopback.
-fn bypass_web_proxy(command: &mut Command) {
+fn bypass_web_proxy(command: &mut Command, files: &EnvFiles) {
     let names = ["no_proxy", "NO_PROXY"];
-    let listed =
-        names.iter().find_map(|name| std::env::var(name).ok().filter(|hosts| !hosts.is_empty()));
+    let listed = names.iter().find_map(|name| files.variable(name));
     if listed.as_deref() != Some("*") {
         let hosts = listed.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
         command.envs(names.map(|name| (name, &hosts)));

@@ -8,7 +8,8 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
 use crate::failure::Failure;
-use crate::proxy_flags::{ProxyFlags, log_to};
+use crate::logging::log_to;
+use crate::proxy_flags::ProxyFlags;
 use crate::signals::Signals;
 
 /// How long replies under way may go on after a signal.
@@ -28,8 +29,9 @@ pub(crate) struct Args {
     flags: ProxyFlags,
 }
 
-pub(crate) async fn run(args: Args) -> Result<(), Failure> {
-    log_to(io::stderr);
+pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
+    let _log = log_to(io::stderr());
+    crate::resources::allow_many_connections();
     let failed = |why: io::Error| {
         let message = format!("cannot serve on {}: {why}", args.listen);
         if why.kind() == io::ErrorKind::InvalidInput {
@@ -38,7 +40,10 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
             Failure::Failed(message)
         }
     };
-    let proxy = args.flags.proxies(&[args.upstream]).await?.remove(0);
+    // Whoever listens on a name means to be reached by it.
+    let name = args.listen.rsplit_once(':').map(|(name, _)| name).filter(|name| !name.is_empty());
+    args.flags.allow_host.extend(name.map(Into::into));
+    let proxy = args.flags.proxies(&[args.upstream], None).await?.remove(0);
     let mut signals = Signals::new().map_err(failed)?;
     let address = args
         .listen
@@ -57,7 +62,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         store = args.flags.store.place()?.to_string(),
         shared = mode.shared,
         keep_messages = mode.keep_messages,
-        retention_seconds = mode.retention.map(|time| time.as_secs()),
+        retention_seconds = proxy.retention().map(|time| time.as_secs()),
         "listening on http://{address} for {upstream}"
     );
 

@@ -72,6 +72,5 @@ pub(super) fn fit_ends(text: &str, start: usize, width: usize) -> String {
 }
 
 fn harmless(text: &str) -> String {
-    let turns_direction = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    printable(text).replace(['\n', '\t'], " ").replace(turns_direction, "\u{fffd}")
+    printable(text).replace(['\n', '\t'], " ")
 }

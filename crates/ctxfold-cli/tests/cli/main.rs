@@ -6,6 +6,8 @@ mod codex;
 mod compact;
 mod corpus;
 mod folder;
+#[cfg(unix)]
+mod forget;
 mod formats;
 mod inspect;
 mod mcp;
@@ -17,6 +19,8 @@ mod report;
 mod run;
 #[cfg(unix)]
 mod run_agents;
+#[cfg(unix)]
+mod run_destinations;
 mod saved_files;
 #[cfg(unix)]
 mod serve;

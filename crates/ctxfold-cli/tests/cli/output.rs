@@ -90,13 +90,16 @@ fn links_are_written_through() {
 
 #[cfg(unix)]
 #[test]
-fn permissions_are_inherited_and_respected() {
+fn a_new_file_is_private_and_an_existing_one_keeps_its_permissions() {
     use std::os::unix::fs::PermissionsExt;
     let folder = folder_with_input();
     let path = |name| folder.path().join(name);
-    fs::set_permissions(path("in.json"), fs::Permissions::from_mode(0o640)).unwrap();
-    compact_to(&folder, "out.json").success();
-    assert_eq!(fs::metadata(path("out.json")).unwrap().permissions().mode() & 0o777, 0o640);
+    fs::set_permissions(path("in.json"), fs::Permissions::from_mode(0o644)).unwrap();
+    for mode in [0o600, 0o640] {
+        compact_to(&folder, "out.json").success();
+        assert_eq!(fs::metadata(path("out.json")).unwrap().permissions().mode() & 0o777, mode);
+        fs::set_permissions(path("out.json"), fs::Permissions::from_mode(0o640)).unwrap();
+    }
     fs::set_permissions(path("out.json"), fs::Permissions::from_mode(0o440)).unwrap();
     compact_to(&folder, "out.json").code(1).says("read-only");
 }

@@ -1,74 +1,76 @@
 //! `ctxfold run`.
 
+use std::io::Read;
 use std::process::Command;
 
 use assert_cmd::prelude::*;
-use ctxfold_testkit::{Answer, Api, Provider};
+use ctxfold_testkit::Api;
 use rustix::process::Signal;
-use serde_json::json;
 
 use crate::serving::*;
 use crate::support::*;
 use crate::workplace::Workplace;
 
-const VARIABLES: [&str; 5] = [
-    "OPENAI_BASE_URL",
-    "ANTHROPIC_BASE_URL",
-    "OPENAI_API_BASE",
-    "KIMI_BASE_URL",
-    "KIMI_MODEL_BASE_URL",
-];
 /// Prints the variables that it is given the names of, and waits for its input to end.
-const SHOW: &str = r#"for name; do echo "$name: $(printenv $name || echo unset)" >&2; done; cat"#;
+pub(crate) const SHOW: &str =
+    r#"for name; do echo "$name: $(printenv $name || echo unset)" >&2; done; cat"#;
 
-/// Runs a shell script, with every vendor's variable naming the test's provider.
-fn run(place: &Workplace, flags: &[&str], script: &str) -> Command {
+/// Runs a shell script with no URL or key in its environment.
+pub(crate) fn bare_run(place: &Workplace, flags: &[&str], script: &str) -> Command {
     let mut command =
         process(&["run", "--window", "3k", "--no-summary", "--store", "data/store.db"]);
     command.current_dir(&place.folder).args(flags).args(["--", "sh", "-c", script, "sh"]);
-    VARIABLES.iter().fold(&mut command, |command, name| command.env_remove(name));
-    command.envs(VARIABLES[..2].iter().map(|name| (name, place.provider.url())));
-    command.env_remove("no_proxy").env("NO_PROXY", "intranet");
+    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
     command
 }
 
-fn shown<const N: usize>(command: &mut Command, names: [&str; N]) -> (Running, [String; N]) {
+/// [`bare_run`], with both vendors' variables naming the test's provider.
+fn run(place: &Workplace, flags: &[&str], script: &str) -> Command {
+    let mut command = bare_run(place, flags, script);
+    command
+        .envs(["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"].map(|name| (name, place.provider.url())));
+    command.env("NO_PROXY", "intranet");
+    command
+}
+
+pub(crate) fn shown<const N: usize>(
+    command: &mut Command,
+    names: [&str; N],
+) -> (Running, [String; N]) {
     let mut running = Running::start(command.args(names));
     let values = names.map(|name| running.word_after(&format!("{name}:")));
     (running, values)
 }
 
 #[test]
-fn every_base_url_leads_through_the_proxy_to_the_upstream() {
-    let (place, upstream) = (Workplace::new(), Provider::builder().window(3000).start());
-    let (running, urls) =
-        shown(&mut run(&place, &["--upstream", &upstream.url()], SHOW), VARIABLES);
-    for (name, url) in VARIABLES.iter().zip(urls) {
-        match *name {
-            "ANTHROPIC_BASE_URL" => post(&(url + "/v1/messages"), Api::Anthropic, &script()),
-            _ => post(&(url + "/chat/completions"), Api::Chat, &script()),
-        };
+fn only_those_who_know_this_runs_prefix_are_served() {
+    let place = Workplace::new();
+    let [(_first, [url]), (_second, [other])] =
+        [(); 2].map(|()| shown(&mut run(&place, &[], SHOW), ["ANTHROPIC_BASE_URL"]));
+    let ((root, prefix), (_, others)) =
+        (url.rsplit_once('/').unwrap(), other.rsplit_once('/').unwrap());
+    for start in ["", &format!("/{others}"), &format!("/{prefix}0"), &format!("/{}", &prefix[..35])]
+    {
+        for path in ["/v1/messages", "/ctxfold/recall", "/metrics"] {
+            let mut reply = String::new();
+            begin("POST", &format!("{root}{start}{path}"), "").read_to_string(&mut reply).unwrap();
+            assert!(reply.starts_with("HTTP/1.0 403") && !reply.contains(prefix), "{reply}");
+        }
     }
-    let (code, log) = running.end();
-    assert!(code == Some(0) && log.contains(" fold "), "{log}");
-    upstream.assert_all_accepted();
-    assert_eq!((upstream.requests().len(), place.provider.requests().len()), (5, 0));
+    assert_eq!(place.provider.all_requests().len(), 0);
+    post(&format!("{url}/v1/messages"), Api::Anthropic, &script());
+    assert_eq!(place.provider.requests()[0].path, "/v1/messages");
 }
 
 #[test]
-fn with_no_upstream_each_variable_keeps_its_own_provider() {
-    let gateway =
-        Provider::builder().route("/team/chat/completions", Answer::json(200, json!({}))).start();
-    let (place, mut names) = (Workplace::new(), VARIABLES);
-    names.swap(0, 2);
-    let mut command = run(&place, &[], SHOW);
-    command.env_remove("OPENAI_BASE_URL").env("OPENAI_API_BASE", gateway.url() + "/team");
-    let (_running, [older, anthropic, newer, kimi, _]) = shown(&mut command, names);
-
-    assert_eq!([newer, kimi], ["unset", "unset"]);
-    handle_in(&post(&(older + "/chat/completions"), Api::Chat, &script()));
-    handle_in(&post(&(anthropic + "/v1/messages"), Api::Anthropic, &script()));
-    assert_eq!((gateway.all_requests().len(), place.provider.requests().len()), (1, 1));
+fn a_later_run_with_a_rotated_token_keeps_its_folds() {
+    let place = Workplace::new();
+    let [first, second] = ["token-of-today", "token-of-tomorrow"].map(|token| {
+        let (running, [url]) = shown(&mut run(&place, &[], SHOW), ["OPENAI_BASE_URL"]);
+        let reply = post_as(token, &(url + "/chat/completions"), Api::Chat, &script());
+        (handle_in(&reply).to_owned(), running.end().1.contains(" fold "))
+    });
+    assert_eq!((&first.0, first.1, second.1), (&second.0, true, false));
 }
 
 #[test]
@@ -82,21 +84,24 @@ fn the_command_can_find_the_store_and_get_past_a_web_proxy() {
 
 #[test]
 fn the_command_gets_a_proxy_in_place_of_the_databases_password() {
+    let home = tempfile::tempdir().unwrap();
     let mut command =
         process(&["run", "--upstream", "http://127.0.0.1:0", "--", "sh", "-c", SHOW, "sh"]);
+    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    command.env("HOME", home.path()).current_dir(&home);
     command.env("CTXFOLD_STORE", "postgres://me:xyzzy@127.0.0.1:0/db").env("PGPASSWORD", "xyzzy");
-    let names = ["CTXFOLD_STORE", "PGPASSWORD", "CTXFOLD_PROXY", "ANTHROPIC_BASE_URL"];
+    let names = ["CTXFOLD_STORE", "PGPASSWORD", "CTXFOLD_PROXY", "OPENAI_BASE_URL"];
     let (_running, [store, password, proxy, base_url]) = shown(&mut command, names);
-    assert_eq!([store, password, proxy], ["unset", "unset", &base_url]);
+    assert_eq!([store, password, proxy + "/v1"], ["unset", "unset", &base_url]);
 }
 
 #[test]
 fn the_log_can_go_to_a_file() {
     let place = Workplace::new();
     let (running, [url]) =
-        shown(&mut run(&place, &["--log", "logs/proxy.log"], SHOW), [VARIABLES[0]]);
+        shown(&mut run(&place, &["--log", "logs/proxy.log"], SHOW), ["OPENAI_BASE_URL"]);
     let reply = post(&(url + "/responses"), Api::Responses, &script());
-    assert_eq!(running.end().1.lines().count(), 1);
+    assert!(!running.end().1.contains(handle_in(&reply)));
     let log = std::fs::read_to_string(place.folder.path().join("logs/proxy.log")).unwrap();
     assert!(log.contains(handle_in(&reply)));
 }
@@ -108,8 +113,7 @@ fn the_commands_output_and_exit_status_are_its_own() {
         .arg("a $x --help")
         .assert()
         .code(7)
-        .stdout("a $x --help\n")
-        .stderr("");
+        .stdout("a $x --help\n");
     run(&place, &[], "kill -KILL $$").assert().code(137);
 }
 

@@ -1,6 +1,7 @@
 //! `ctxfold run` with agents that keep their base URL in their own configuration. Each is played
 //! by a script that prints what it was started with.
 
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use assert_cmd::prelude::*;
@@ -124,7 +125,8 @@ fn claude_codes_url_is_taken_from_the_users_settings_but_never_a_projects() {
     let settings = |url: String| json!({"env": {"ANTHROPIC_BASE_URL": url}}).to_string();
     let own = [("home/.claude/settings.json", settings(place.provider.url()))];
     let (_running, words) = shown(&mut agent(&place, "claude", &own));
-    let given: Value = serde_json::from_str(&words[1]).unwrap();
+    let given: Value = serde_json::from_slice(&std::fs::read(&words[1]).unwrap()).unwrap();
+    assert_eq!(std::fs::metadata(&words[1]).unwrap().mode() & 0o077, 0);
     assert_eq!(words[0], "--settings");
     assert_leads_to(given["env"]["ANTHROPIC_BASE_URL"].as_str().unwrap(), &place.provider);
 
@@ -132,4 +134,30 @@ fn claude_codes_url_is_taken_from_the_users_settings_but_never_a_projects() {
     let (running, words) = shown(&mut agent(&place, "claude", &projects));
     assert_eq!(words[0], "");
     assert!(running.end().1.contains("no request came through the proxy"));
+}
+
+#[test]
+fn upstream_takes_over_only_the_provider_that_an_agent_starts_with() {
+    let (place, upstream) = (Workplace::new(), Provider::builder().start());
+    let entry = |id| format!("model_providers.{id}.base_url = '{}'\n", place.provider.base_url());
+    let config = format!("model_provider = 'b'\n{}{}", entry("a"), entry("b"));
+    let mut command = agent(&place, "codex", &[("home/.codex/config.toml", config)]);
+    let (_running, words) = shown(command.env("CTXFOLD_UPSTREAM", upstream.url()));
+    let url_of = |key| words.iter().find_map(|word| word.strip_prefix(key)).unwrap();
+    assert_leads_to(url_of("model_providers.a.base_url="), &place.provider);
+    assert_leads_to(url_of("model_providers.b.base_url="), &upstream);
+
+    let mut command = agent(&place, "claude", &[]);
+    let (running, words) = shown(command.env("CTXFOLD_UPSTREAM", upstream.url()));
+    assert_eq!(words[3], "", "OPENAI_BASE_URL");
+    let expected = format!("ANTHROPIC_BASE_URL leads through ctxfold to {}", upstream.url());
+    assert!(running.end().1.contains(&expected));
+}
+
+#[test]
+fn a_project_cannot_choose_where_an_agents_key_goes() {
+    let place = Workplace::new();
+    let files = [(".env", format!("ANTHROPIC_BASE_URL={}", place.provider.url()))];
+    let log = shown(&mut agent(&place, "claude", &files)).0.end().1;
+    assert!(log.contains("ANTHROPIC_BASE_URL is left alone") && !log.contains("leads"), "{log}");
 }

@@ -1,5 +1,6 @@
 //! `ctxfold serve`. The proxy's own behaviour is tested in its crate.
 
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Mutex, mpsc};
 
@@ -11,7 +12,7 @@ use crate::support::*;
 use crate::workplace::Workplace;
 
 /// The server, and its URL for Chat Completions.
-fn serve(place: &Workplace, flags: &[&str]) -> (Running, String) {
+pub(crate) fn serve(place: &Workplace, flags: &[&str]) -> (Running, String) {
     let mut command = process(&["serve", "--listen", "127.0.0.1:0", "--window", "3k"]);
     command.args(["--upstream", &place.provider.url()]).args(flags);
     let mut server = Running::start(command.env("CTXFOLD_STORE", place.store()));
@@ -109,6 +110,49 @@ fn a_second_signal_ends_them() {
 }
 
 #[test]
+fn sigterm_does_not_wait_for_a_request_that_is_only_half_sent() {
+    let place = Workplace::new();
+    let (server, url) = serve(&place, &[]);
+    let _clients = ["POST /v1/mess", "POST /v1/messages HTTP/1.1\r\ncontent-length: 9\r\n\r\n{"]
+        .map(|half| {
+            let mut client = TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
+            client.write_all(half.as_bytes()).map(|()| client).unwrap()
+        });
+    post(&url, Api::Chat, &script());
+    stop(server);
+}
+
+#[test]
+fn a_store_that_is_deleted_is_made_anew() {
+    let place = Workplace::new();
+    let (mut server, url) = serve(&place, &["--no-summary"]);
+    post(&url, Api::Chat, &script());
+    std::fs::remove_dir_all(place.store().parent().unwrap()).unwrap();
+    post(&url, Api::Chat, &script());
+    server.word_after("the store is open");
+    let reply = post(&url, Api::Chat, &script());
+    place.run(&["recall", handle_in(&reply), "--message", "1"]).success().stdout(OPENING);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_data_folder_that_others_could_read_is_tightened() {
+    use std::os::unix::fs::PermissionsExt;
+    let place = Workplace::new();
+    let folder = place.folder.path().join("ctxfold");
+    let paths = [folder.clone(), folder.join("store.db"), folder.join("run.log")];
+    std::fs::create_dir(&folder).unwrap();
+    paths[1..].iter().for_each(|file| std::fs::write(file, "").unwrap());
+    for (path, mode) in paths.iter().zip([0o755, 0o644, 0o644]) {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+    }
+    let mut command = process(&["serve", "--listen", "0", "--upstream", &place.provider.url()]);
+    Running::start(command.env("XDG_DATA_HOME", place.folder.path())).word_after("listening on");
+    let modes = paths.map(|path| path.metadata().unwrap().permissions().mode() & 0o777);
+    assert_eq!(modes, [0o700, 0o600, 0o600]);
+}
+
+#[test]
 fn a_store_that_cannot_be_opened_is_loud_but_stops_nothing() {
     let place = Workplace::new();
     std::fs::create_dir_all(place.store()).unwrap();
@@ -132,6 +176,9 @@ fn bad_flags_are_named() {
         (&["--upstream", "localhost:8080"], 2, "must be a URL"),
         (&["--upstream", &url, "--window", "lots"], 2, "number of tokens"),
         (&["--upstream", &url, "--base-url", &url], 2, "needs --model"),
+        (&["--upstream", &url, "--allow-origin", "*"], 2, "must look like"),
+        (&["--upstream", &url, "--allow-host", "*.internal"], 2, "one name"),
+        (&["--upstream", &url, "--retention", "0d"], 2, "forever"),
         (&["--upstream", &url, "--window", "8k", "--config", config.to_str().unwrap()], 2, "50000"),
         (&["--upstream", &url, "--listen", "127.0.0.1"], 2, "cannot serve on 127.0.0.1"),
         (&["--upstream", &url, "--listen", &taken], 1, "in use"),

@@ -57,10 +57,14 @@ impl Drop for Running {
 
 /// Sends a request to a URL, and leaves its reply to be read.
 pub(crate) fn begin(method: &str, url: &str, body: &str) -> TcpStream {
+    begin_as(KEY, method, url, body)
+}
+
+pub(crate) fn begin_as(key: &str, method: &str, url: &str, body: &str) -> TcpStream {
     let (address, path) = url.trim_start_matches("http://").split_once('/').unwrap();
     let mut stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    let head = format!("{method} /{path} HTTP/1.0\r\nauthorization: Bearer {KEY}\r\n");
+    let head = format!("{method} /{path} HTTP/1.0\r\nauthorization: Bearer {key}\r\n");
     write!(stream, "{head}content-length: {}\r\n\r\n{body}", body.len()).unwrap();
     stream
 }
@@ -76,7 +80,12 @@ pub(crate) fn finish(mut stream: TcpStream) -> String {
 
 #[track_caller]
 pub(crate) fn post(url: &str, api: Api, script: &Script) -> String {
-    finish(begin("POST", url, &script.body(api).to_string()))
+    post_as(KEY, url, api, script)
+}
+
+#[track_caller]
+pub(crate) fn post_as(key: &str, url: &str, api: Api, script: &Script) -> String {
+    finish(begin_as(key, "POST", url, &script.body(api).to_string()))
 }
 
 pub(crate) fn handle_in(reply: &str) -> &str {

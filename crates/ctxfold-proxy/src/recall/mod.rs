@@ -8,7 +8,7 @@ use axum::body::{Body, BodyDataStream, to_bytes};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use ctxfold::{Error, Recall, RecallRequest};
+use ctxfold::{Error, Recall, RecallRequest, StoreError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -25,6 +25,8 @@ pub(crate) const MAX_AT_ONCE: usize = 2;
 const MAX_BODY_BYTES: usize = 64 << 10;
 const DEADLINE: Duration = Duration::from_secs(60);
 const NO_SUCH_FOLD: &str = "there is no fold with that handle for this key";
+const NOT_ACCEPTED: &str = "recall needs a key that the provider has accepted in the last hour: \
+                            send a request to the model with it first";
 
 #[derive(Deserialize)]
 struct Asked {
@@ -65,25 +67,17 @@ pub(crate) async fn serve(
     lacking.map_or(Ok(()), |why| Err(Refusal::Recall(StatusCode::BAD_REQUEST, why.into())))?;
     let answering = async {
         let _turn = proxy.recalls.acquire().await;
-        answer(proxy, route, parts, asked).await
+        let recall = open(proxy, parts, asked.handle.trim()).await?;
+        answer(recall, route, asked).await.map_err(|error| refusal(proxy, error))
     };
-    let answer = timeout(DEADLINE, answering).await.map_err(|_| Refusal::Busy)?;
-    let answer = answer.map_err(|error| match error {
-        Error::NotFound(why) => Refusal::Recall(StatusCode::NOT_FOUND, why),
-        // Callers are not told where the store is.
-        error => {
-            proxy.store.report(Access::Recall, error);
-            Refusal::Recall(StatusCode::SERVICE_UNAVAILABLE, "the store is failing".into())
-        }
-    })?;
+    let answer = timeout(DEADLINE, answering).await.map_err(|_| Refusal::Busy)??;
     proxy.metrics.request(crate::metrics::Handling::Recalled);
     let headers = [(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")];
     Ok((headers, answer.to_string()).into_response())
 }
 
-async fn answer(proxy: &Proxy, route: &str, parts: &Parts, asked: Asked) -> Result<Value, Error> {
-    let Asked { handle, max_tokens, request } = asked;
-    let recall = open(proxy, parts, handle.trim()).await?;
+async fn answer(recall: Recall, route: &str, asked: Asked) -> Result<Value, Error> {
+    let Asked { max_tokens, request, .. } = asked;
     let recall = max_tokens.into_iter().fold(recall, Recall::max_tokens);
     Ok(match route {
         "search" => json!({"matches": recall.search(&request.query.unwrap_or_default()).await?}),
@@ -96,19 +90,32 @@ async fn answer(proxy: &Proxy, route: &str, parts: &Parts, asked: Asked) -> Resu
 }
 
 /// Another caller's handle gets the very answer that an unknown one does.
-async fn open(proxy: &Proxy, parts: &Parts, handle: &str) -> Result<Recall, Error> {
-    let unopened = || ctxfold::StoreError::Other("the store is not open".into());
+async fn open(proxy: &Proxy, parts: &Parts, handle: &str) -> Result<Recall, Refusal> {
+    let failed = |error: StoreError| refusal(proxy, error.into());
+    let unopened = || failed(StoreError::Other("the store is not open".into()));
     let store = proxy.store.unguarded().ok_or_else(unopened)?;
     let mut caller = proxy.callers.identify(parts);
-    // With one scope for all, it is the upstream's word that keeps strangers out.
-    let is_admitted = !proxy.config.proxy.shared || {
-        caller.hear(store.fact(&caller.verdict_key()).await?);
-        proxy.callers.is_accepted(&caller) == Some(true)
-    };
-    match store.fold(handle).await? {
-        Some(fold) if is_admitted && fold.scope == caller.scope => {
-            Recall::of_handle(store, handle).await
+    caller.hear(store.fact(&caller.verdict_key()).await.map_err(failed)?);
+    // An owner has shown the secret in the path, which says more than any key.
+    let is_admitted = proxy.settings.owner.is_some() || proxy.verdicts.may_recall(&caller);
+    match store.fold(handle).await.map_err(failed)?.map(|fold| fold.scope) {
+        Some(scope) if is_admitted && (scope == caller.scope || scope == caller.credential) => {
+            Recall::of_handle(store, handle).await.map_err(|error| refusal(proxy, error))
         }
-        _ => Err(Error::NotFound(NO_SUCH_FOLD.into())),
+        Some(scope) if scope == caller.credential => {
+            Err(Refusal::Recall(StatusCode::FORBIDDEN, NOT_ACCEPTED.into()))
+        }
+        _ => Err(Refusal::Recall(StatusCode::NOT_FOUND, NO_SUCH_FOLD.into())),
+    }
+}
+
+fn refusal(proxy: &Proxy, error: Error) -> Refusal {
+    match error {
+        Error::NotFound(why) => Refusal::Recall(StatusCode::NOT_FOUND, why),
+        // Callers are not told where the store is.
+        error => {
+            proxy.store.report(Access::Recall, error);
+            Refusal::Recall(StatusCode::SERVICE_UNAVAILABLE, "the store is failing".into())
+        }
     }
 }

@@ -23,7 +23,9 @@ async fn a_stated_length_over_the_limit_gets_413_before_the_body() {
         let mut client = Socket::connect(&proxy.url).await;
         let length = (LIMIT_MIB << 20) + 1;
         client
-            .write(format!("POST {path} HTTP/1.1\r\nhost: x\r\ncontent-length: {length}\r\n\r\n"))
+            .write(format!(
+                "POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length}\r\n\r\n"
+            ))
             .await;
         client.write(vec![b' '; sent_first]).await;
         assert!(client.head().await.starts_with("HTTP/1.1 413"));
@@ -39,7 +41,9 @@ async fn headers_over_the_limit_get_431() {
         let (mut client, padding) =
             (Socket::connect(&proxy.url).await, "x".repeat(kibibytes << 10));
         client
-            .write(format!("GET /healthz HTTP/1.1\r\nhost: x\r\npadding: {padding}\r\n\r\n"))
+            .write(format!(
+                "GET /healthz HTTP/1.1\r\nhost: localhost\r\npadding: {padding}\r\n\r\n"
+            ))
             .await;
         assert!(client.head().await.starts_with(&format!("HTTP/1.1 {status}")), "{kibibytes}");
     }

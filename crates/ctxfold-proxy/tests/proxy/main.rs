@@ -3,10 +3,12 @@
 mod errors;
 mod folds;
 mod forwarding;
+mod gate;
 mod limits;
 mod overflow;
 mod recall;
 mod replicas;
+mod retention;
 mod scopes;
 mod signatures;
 mod socket;

@@ -1,8 +1,10 @@
 //! Recall over HTTP.
 
-use ctxfold::{Recall, RecallRequest};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use ctxfold::{Recall, RecallRequest, Store};
 use ctxfold_proxy::RemoteRecall;
-use ctxfold_testkit::Api;
+use ctxfold_testkit::{Answer, Api};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -123,4 +125,37 @@ async fn a_client_with_no_key_is_told_so_and_a_login_in_the_url_is_sent_beside_t
         async |key| RemoteRecall::new(&url, key).unwrap().message(reply.handle().unwrap(), 1).await;
     assert!(first(None).await.unwrap_err().to_string().contains("CTXFOLD_API_KEY"));
     assert_eq!(first(Some(KEY)).await.unwrap().text(), OPENING);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_that_the_upstream_has_refused_recalls_nothing_on_any_replica() {
+    let provider = strict().start();
+    let setup = Setup::of(&provider);
+    let (one, other) = (setup.start().await, setup.start().await);
+    let asking = json!({"handle": folded(&one).await, "message": 1});
+    let status = async |proxy| ask(proxy, "recall", Some(KEY), asking.clone()).await.0;
+    until(async || status(&other).await == 200).await;
+
+    provider.push(Answer::error(401, "revoked"));
+    assert_eq!(other.send_as(KEY, Api::Chat, &session(1)).await.status, 401);
+    assert_eq!(status(&other).await, 403);
+    until(async || status(&one).await == 403).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_that_was_last_accepted_over_an_hour_ago_must_be_accepted_again() {
+    let provider = strict().start();
+    let setup = Setup::of(&provider);
+    let handle = folded(&setup.start().await).await;
+    until(async || setup.store.count("set_fact(\"accepted") == 1).await;
+    let key = format!("accepted {}", setup.store.fold(&handle).await.unwrap().unwrap().scope);
+    let (proxy, asking) = (setup.start().await, json!({"handle": handle, "message": 1}));
+    for (minutes, status) in [(50, 200), (61, 403)] {
+        let at = SystemTime::now() - Duration::from_secs(60 * minutes);
+        let verdict = format!("true {}", at.duration_since(UNIX_EPOCH).unwrap().as_millis());
+        setup.store.set_fact(&key, &verdict, Duration::MAX).await.unwrap();
+        assert_eq!(ask(&proxy, "recall", Some(KEY), asking.clone()).await.0, status);
+    }
+    proxy.send(Api::Chat, &session(1)).await;
+    assert_eq!(ask(&proxy, "recall", Some(KEY), asking).await.0, 200);
 }

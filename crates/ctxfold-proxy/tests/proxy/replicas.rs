@@ -65,7 +65,7 @@ async fn a_window_that_one_learns_is_used_by_anothers_very_next_step() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_step_with_no_new_fold_reads_the_store_once_and_a_repeat_writes_nothing() {
+async fn a_step_with_no_new_fold_reads_the_store_once_and_repeats_write_only_one_renewal() {
     let provider = strict().start();
     let setup = Setup::of(&provider);
     let (one, other, script) = (setup.start().await, setup.start().await, session(19));
@@ -76,5 +76,6 @@ async fn a_step_with_no_new_fold_reads_the_store_once_and_a_repeat_writes_nothin
     for steps in [19, 19, 12, 12, 3] {
         other.send(Api::Chat, &script.prefix(steps)).await;
     }
-    assert_eq!((setup.store.reads(), setup.store.writes().len()), (reads + 5, writes));
+    until(async || setup.store.count("renew_fold") > 0).await;
+    assert_eq!((setup.store.reads(), setup.store.writes().len()), (reads + 5, writes + 1));
 }

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use ctxfold::store::{
-    Conversation, FoldQuery, Found, Listing, Mark, StoredFold, StoredMessage, Tip, Update,
+    Conversation, FoldQuery, Found, Listing, Mark, ProxyFold, Removal, StoredFold, StoredMessage,
+    Tip, Update,
 };
 use ctxfold::{MemoryStore, Store, StoreError, async_trait};
 
@@ -37,7 +38,7 @@ impl Spy {
     /// The name and arguments of each write that has ended, but for the pruning that every proxy does.
     pub(crate) fn writes(&self) -> Vec<String> {
         let is_pruning =
-            |write: &&String| write.starts_with("prune") || write.starts_with("claim(\"pruning");
+            |write: &&String| write.starts_with("sweep") || write.starts_with("claim(\"pruning");
         self.writes.lock().unwrap().iter().filter(|write| !is_pruning(write)).cloned().collect()
     }
 
@@ -77,12 +78,13 @@ forward! {
     read fold(handle: &str) -> Option<StoredFold>;
     read find_fold(query: &FoldQuery) -> Found;
     read fact(key: &str) -> Option<String>;
-    read list() -> Vec<Listing>;
+    read named() -> Vec<Listing>;
+    read proxy_folds() -> Vec<ProxyFold>;
     write update(update: Update) -> ();
     write add_fold(fold: StoredFold, messages: Vec<StoredMessage>) -> StoredFold;
     write set_fact(key: &str, value: &str, lifetime: Duration) -> ();
     write claim(key: &str, value: &str, lifetime: Duration) -> bool;
-    write forget(name: &str) -> bool;
-    write prune(cutoff: SystemTime) -> usize;
-    write prune_expired() -> usize;
+    write renew_fold(handle: &str, expires: Option<SystemTime>) -> ();
+    write remove(removal: Removal) -> usize;
+    write sweep() -> ();
 }

@@ -1,7 +1,7 @@
 //! A store that fails, forgets or is damaged never stops a request.
 
 use ctxfold::store::StoredFold;
-use ctxfold::{Context, Format, Message, Recall, Store};
+use ctxfold::{Recall, Store};
 use ctxfold_testkit::Api;
 
 use crate::support::*;
@@ -77,22 +77,4 @@ async fn one_that_opens_late_is_taken_up_with_its_secret() {
     let lasting = late.send(Api::Chat, &session(19)).await;
     assert_eq!(setup.start().await.send(Api::Chat, &session(20)).await.handle(), lasting.handle());
     assert_eq!(late.metric("folds_total{reason=\"trigger\"}").await, 2);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn retention_removes_its_own_old_folds_and_nothing_else() {
-    let provider = strict().start();
-    let setup = Setup::of(&provider).config("[proxy]\nsummaries = false\nretention = '1s'");
-    let mut notes = Context::open(setup.store.clone(), "notes", Format::Chat).await.unwrap();
-    notes.append(Message::user(Format::Chat, "Keep this.")).await.unwrap();
-    let patient = setup.clone().config("[proxy]\nsummaries = false").start().await;
-    let kept = patient.send_as(OTHER_KEY, Api::Chat, &session(18)).await;
-    let reply = setup.start().await.send(Api::Chat, &session(18)).await;
-    assert_eq!(setup.store.count("add_fold"), 2);
-    until(async || setup.store.fold(reply.handle().unwrap()).await == Ok(None)).await;
-    let mut names =
-        Vec::from_iter(setup.store.list().await.unwrap().into_iter().map(|entry| entry.name));
-    names.retain(|name| name != "notes");
-    assert_eq!(names, [kept.handle().unwrap()]);
-    assert!(setup.store.conversation("notes").await.unwrap().is_some());
 }

@@ -90,7 +90,7 @@ async fn a_hang_up_cancels_the_upstreams_call() {
             let length = body.len();
             client
                 .write(format!(
-                    "POST {path} HTTP/1.1\r\nhost: x\r\ncontent-length: {length}\r\n\r\n{body}"
+                    "POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length}\r\n\r\n{body}"
                 ))
                 .await;
             let mut upstream = Socket::accept(&listener).await;

@@ -73,7 +73,7 @@ impl Setup {
         let Self { upstream, window, config, store, summary_model } = self.clone();
         let store: OpenStore =
             Arc::new(move || Box::pin(std::future::ready(Ok(store.clone() as _))));
-        let settings = Settings { upstream, config, window, store, summary_model };
+        let settings = Settings { upstream, config, window, store, summary_model, owner: None };
         let proxy = Proxy::new(settings).await.unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());

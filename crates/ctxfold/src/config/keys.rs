@@ -15,8 +15,16 @@ const LOOP_CONTROL: &[&str] = &[
 ];
 const COMPACTION: &[&str] =
     &["strategy", "auto", "max_preserved_messages", "summary_role", "pinned"];
-const PROXY: &[&str] =
-    &["summaries", "summary_model", "shared", "credential_headers", "retention", "keep_messages"];
+const PROXY: &[&str] = &[
+    "summaries",
+    "summary_model",
+    "shared",
+    "credential_headers",
+    "allowed_origins",
+    "allowed_hosts",
+    "retention",
+    "keep_messages",
+];
 const PROVIDER: &[&str] = &[
     "type",
     "base_url",

@@ -7,7 +7,6 @@ mod models;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::str::FromStr;
-use std::time::Duration;
 
 use ctxfold_core::{LoopControl, SummaryRole};
 use serde::Deserialize;
@@ -65,9 +64,12 @@ pub struct ProxyConfig {
     pub shared: bool,
     /// Headers that tell callers apart, beside the usual ones for keys.
     pub credential_headers: Vec<String>,
-    /// How long a conversation is kept after its last fold. Unset, it stays until it is removed.
-    #[serde(deserialize_with = "age::deserialize")]
-    pub retention: Option<Duration>,
+    /// The origins of web pages that may use the proxy.
+    pub allowed_origins: Vec<String>,
+    /// The names that it may be reached by, beside `localhost`.
+    pub allowed_hosts: Vec<String>,
+    /// How long a conversation is kept after its last use, if the user has chosen.
+    pub retention: Option<age::Retention>,
     /// Whether the messages that a fold stands for are stored with it, for recall.
     pub keep_messages: bool,
 }
@@ -79,6 +81,8 @@ impl Default for ProxyConfig {
             summary_model: None,
             shared: false,
             credential_headers: Vec::new(),
+            allowed_origins: Vec::new(),
+            allowed_hosts: Vec::new(),
             retention: None,
             keep_messages: true,
         }

@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 
 use super::{
-    Conversation, FoldQuery, Found, Listing, Mark, MessageId, Store, StoreError, StoredFold,
-    StoredMessage, Tip, Update,
+    Conversation, FoldQuery, Found, Listing, Mark, MessageId, ProxyFold, Removal, Store,
+    StoreError, StoredFold, StoredMessage, Tip, Update, summaries_prefix,
 };
 
 /// Each message also points at an ancestor whose number is a multiple of this.
@@ -206,43 +206,65 @@ impl Store for MemoryStore {
         Ok(is_free)
     }
 
-    async fn list(&self) -> Result<Vec<Listing>, StoreError> {
-        Ok(self.lock().list())
+    async fn renew_fold(
+        &self,
+        handle: &str,
+        expires: Option<SystemTime>,
+    ) -> Result<(), StoreError> {
+        if let Some((fold, used)) = self.lock().folds.get_mut(handle) {
+            *used = SystemTime::now();
+            fold.expires = fold.expires.zip(expires).map(|(own, given)| own.max(given));
+        }
+        Ok(())
     }
 
-    async fn forget(&self, name: &str) -> Result<bool, StoreError> {
-        let mut contents = self.lock();
-        let count = contents.conversations.len() + contents.folds.len();
-        contents
-            .conversations
-            .retain(|own, entry| own != name && entry.archive_of.as_deref() != Some(name));
-        let is_forgotten = |leaf: &String| contents.lineage(leaf).any(|fold| fold.handle == name);
-        let leaves = contents
-            .leaves()
-            .map(|(fold, _)| fold.handle.clone())
-            .filter(|leaf| !is_forgotten(leaf))
-            .collect::<Vec<_>>();
-        let is_known = contents.conversations.len() + contents.folds.len() < count
-            || leaves.len() < contents.leaves().count();
-        let removed = contents.sweep(leaves);
-        contents.forget_summaries(&removed);
-        Ok(is_known)
+    async fn named(&self) -> Result<Vec<Listing>, StoreError> {
+        let listing = |(name, Entry { conversation, updated, .. }): (&String, &Entry)| {
+            let head = &conversation.head;
+            Listing::named(name.clone(), head.tip.len, head.fold.clone(), *updated)
+        };
+        Ok(self.lock().conversations.iter().map(listing).collect())
     }
 
-    async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
-        let mut contents = self.lock();
-        let count = contents.list().len();
-        contents.conversations.retain(|_, entry| entry.updated >= cutoff);
-        let removed = contents.keep_leaves(|_, created| created >= cutoff);
-        contents.forget_summaries(&removed);
-        Ok(count - contents.list().len())
+    async fn proxy_folds(&self) -> Result<Vec<ProxyFold>, StoreError> {
+        let without_text = |(fold, used): &(StoredFold, SystemTime)| {
+            Some(ProxyFold {
+                handle: fold.handle.clone(),
+                parent: fold.parent.clone(),
+                tip: fold.tip,
+                format: fold.format,
+                scope: fold.scope.clone(),
+                lookup: fold.lookup.clone()?,
+                used: *used,
+                expires: fold.expires,
+            })
+        };
+        Ok(self.lock().folds.values().filter_map(without_text).collect())
     }
 
-    async fn prune_expired(&self) -> Result<usize, StoreError> {
+    async fn remove(&self, removal: Removal) -> Result<usize, StoreError> {
         let mut contents = self.lock();
-        let count = contents.list().len();
-        contents.keep_leaves(|fold, _| fold.expires.is_none_or(|end| end > SystemTime::now()));
-        Ok(count - contents.list().len())
+        Ok(match removal {
+            Removal::Conversation(name) => contents.remove_conversations(|own, entry| {
+                *own == name || entry.archive_of.as_ref() == Some(&name)
+            }),
+            Removal::ConversationsBefore(cutoff) => {
+                contents.remove_conversations(|_, entry| entry.updated < cutoff)
+            }
+            Removal::Folds(handles) => {
+                handles.iter().filter_map(|handle| contents.folds.remove(handle)).count()
+            }
+            Removal::Summaries(lookups) => {
+                let prefixes = Vec::from_iter(lookups.iter().map(|own| summaries_prefix(own)));
+                let is_summary = |key: &str| prefixes.iter().any(|start| key.starts_with(start));
+                contents.facts.extract_if(|key, _| is_summary(key)).count()
+            }
+        })
+    }
+
+    async fn sweep(&self) -> Result<(), StoreError> {
+        self.lock().sweep();
+        Ok(())
     }
 }
 
@@ -293,73 +315,38 @@ impl Contents {
         std::iter::successors(fold(handle), move |child| fold(child.parent.as_deref()?))
     }
 
-    /// The proxy's folds that no other follows.
-    fn leaves(&self) -> impl Iterator<Item = &(StoredFold, SystemTime)> {
-        let parents: HashSet<&String> =
-            self.folds.values().filter_map(|(fold, _)| fold.parent.as_ref()).collect();
-        self.folds
-            .values()
-            .filter(move |(fold, _)| fold.lookup.is_some() && !parents.contains(&fold.handle))
+    fn marks(&self) -> impl Iterator<Item = &Mark> {
+        let entries = self.conversations.values();
+        entries.flat_map(|entry| entry.checkpoints.iter().chain([&entry.conversation.head]))
     }
 
-    fn list(&self) -> Vec<Listing> {
-        let named = self.conversations.iter().map(|(name, Entry { conversation, updated, .. })| {
-            Listing::new(
-                name.clone(),
-                conversation.head.tip.len,
-                conversation.head.fold.clone(),
-                *updated,
-            )
-        });
-        let proxied = self.leaves().map(|(fold, created)| {
-            Listing::new(fold.handle.clone(), fold.tip.len, Some(fold.handle.clone()), *created)
-        });
-        let mut listings: Vec<Listing> = named.chain(proxied).collect();
-        listings.sort_by(|a, b| b.updated.cmp(&a.updated).then(a.name.cmp(&b.name)));
-        listings
-    }
-
-    fn keep_leaves(&mut self, stays: impl Fn(&StoredFold, SystemTime) -> bool) -> HashSet<String> {
-        let kept = self.leaves().filter(|(fold, created)| stays(fold, *created));
-        self.sweep(kept.map(|(fold, _)| fold.handle.clone()).collect())
-    }
-
-    fn forget_summaries(&mut self, lookups: &HashSet<String>) {
-        for prefix in lookups.iter().map(|lookup| super::summaries_prefix(lookup)) {
-            self.facts.retain(|key, _| !key.starts_with(&prefix));
+    fn remove_conversations(&mut self, goes: impl Fn(&String, &Entry) -> bool) -> usize {
+        let removed = self.conversations.extract_if(|name, entry| goes(name, entry)).count();
+        let mut needed = HashSet::new();
+        for newest in self.marks().filter_map(|mark| mark.fold.as_ref()) {
+            self.lineage(newest)
+                .take_while(|fold| needed.insert(fold.handle.clone()))
+                .for_each(drop);
         }
+        self.folds.retain(|handle, (fold, _)| fold.lookup.is_some() || needed.contains(handle));
+        removed
     }
 
-    /// Drops what neither a conversation nor one of `leaves` needs. Gives the dropped folds' lookups.
-    fn sweep(&mut self, mut leaves: Vec<String>) -> HashSet<String> {
-        let marks = || {
-            self.conversations
-                .values()
-                .flat_map(|entry| entry.checkpoints.iter().chain([&entry.conversation.head]))
-        };
-        leaves.extend(marks().filter_map(|mark| mark.fold.clone()));
-        let mut folds = HashSet::new();
-        for leaf in &leaves {
-            self.lineage(leaf).take_while(|fold| folds.insert(fold.handle.clone())).for_each(drop);
-        }
-        let mut links = HashSet::new();
-        for tip in
-            marks().map(|mark| mark.tip).chain(folds.iter().map(|handle| self.folds[handle].0.tip))
-        {
+    fn sweep(&mut self) {
+        let mut needed = HashSet::new();
+        let folds = self.folds.values().map(|(fold, _)| fold.tip);
+        for tip in self.marks().map(|mark| mark.tip).chain(folds) {
             let chain = std::iter::successors(Some(tip.id), |id| {
                 self.links.get(id).map(|link| link.parent)
             });
-            chain.take_while(|id| links.insert(*id)).for_each(drop);
+            chain.take_while(|id| needed.insert(*id)).for_each(drop);
         }
-        let removed = self.folds.extract_if(|handle, _| !folds.contains(handle));
-        let removed = removed.filter_map(|(_, (fold, _))| fold.lookup).collect();
+        self.links.retain(|id, _| needed.contains(id));
         let now = SystemTime::now();
         self.facts.retain(|_, (_, expires)| *expires > now);
-        self.links.retain(|id, _| links.contains(id));
-        self.lookups
-            .values_mut()
-            .for_each(|handles| handles.retain(|handle| folds.contains(handle)));
-        self.lookups.retain(|_, handles| !handles.is_empty());
-        removed
+        self.lookups.retain(|_, handles| {
+            handles.retain(|handle| self.folds.contains_key(handle));
+            !handles.is_empty()
+        });
     }
 }

@@ -4,14 +4,17 @@
 //! start. A conversation, a checkpoint and a fold each point at the tip of a chain.
 
 mod chain;
+mod copies;
+mod lineage;
 mod memory;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 mod records;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
-mod upkeep;
+pub(crate) mod upkeep;
 
 use std::time::{Duration, SystemTime};
 
@@ -25,11 +28,15 @@ pub use memory::MemoryStore;
 pub use postgres::PostgresStore;
 pub use records::Listing;
 #[doc(hidden)]
-pub use records::{Conversation, FoldQuery, Found, Mark, StoredFold, StoredMessage, Tip, Update};
+pub use records::{
+    Conversation, FoldQuery, Found, Mark, ProxyFold, Removal, StoredFold, StoredMessage, Tip,
+    Update,
+};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 
-/// Why a store could not do what was asked. A write that failed changed nothing.
+/// Why a store could not do what was asked. A write that failed changed nothing, but a removal
+/// takes several writes, and the next one finishes it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum StoreError {
@@ -58,6 +65,17 @@ pub enum StoreError {
     /// What is there is not a store, or not a whole one. It was left untouched.
     #[error("{0}")]
     Damaged(String),
+
+    /// The store's file was deleted or replaced after it was opened.
+    #[error("{0} was deleted or replaced while it was open")]
+    Gone(String),
+
+    /// What was to be removed is no longer listed or recalled, but its text is still on the disk.
+    /// Any later [`Store::forget`] or [`Store::prune`] clears it.
+    #[error(
+        "removed text may still be in the files of {0}, because another program is reading them"
+    )]
+    NotErased(String),
 
     /// Any other failure.
     #[error("{0}")]
@@ -131,23 +149,53 @@ pub trait Store: Send + Sync {
     #[doc(hidden)]
     async fn claim(&self, key: &str, value: &str, lifetime: Duration) -> Result<bool, StoreError>;
 
-    /// Every conversation, and every fold of the proxy's that no other follows; the newest first.
-    async fn list(&self) -> Result<Vec<Listing>, StoreError>;
-
-    /// Removes what [`Store::list`] gives under this name, with its archives, and the folds and
-    /// messages that nothing else needs. False if there is no such name.
-    ///
-    /// Facts can hold text too, so expired ones go, and so do the summaries that wait for a fold
-    /// under the same caller, model and settings as a removed one.
-    async fn forget(&self, name: &str) -> Result<bool, StoreError>;
-
-    /// [`Store::forget`] for all that was last changed before `cutoff`. Says how many entries went.
-    async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError>;
-
-    /// Removes the proxy's conversations whose newest fold has expired, and expired facts. Says how
-    /// many conversations went.
+    /// Notes that a fold of the proxy's was used now, and puts its expiry off until `expires`,
+    /// or for ever. It never brings an expiry forward, nor gives one to a fold that has none.
     #[doc(hidden)]
-    async fn prune_expired(&self) -> Result<usize, StoreError>;
+    async fn renew_fold(&self, handle: &str, expires: Option<SystemTime>)
+    -> Result<(), StoreError>;
+
+    /// The conversations that have names, in any order.
+    #[doc(hidden)]
+    async fn named(&self) -> Result<Vec<Listing>, StoreError>;
+
+    /// The proxy's folds, in any order.
+    #[doc(hidden)]
+    async fn proxy_folds(&self) -> Result<Vec<ProxyFold>, StoreError>;
+
+    /// Says how many things went.
+    #[doc(hidden)]
+    async fn remove(&self, removal: Removal) -> Result<usize, StoreError>;
+
+    /// Removes expired facts and the messages that nothing needs, a few at a time so that other
+    /// writers get their turns. Then it clears what was removed from the disk, as far as it can.
+    #[doc(hidden)]
+    async fn sweep(&self) -> Result<(), StoreError>;
+
+    /// Every conversation, and every fold of the proxy's that no other follows; the newest first.
+    async fn list(&self) -> Result<Vec<Listing>, StoreError> {
+        upkeep::list(self).await
+    }
+
+    /// Removes the conversation with this name and its archives, or the whole conversation that the
+    /// proxy's fold with this handle belongs to: its forks, and its copies under other models, keys
+    /// and settings. False if there is no such name.
+    ///
+    /// Messages that another conversation starts with too stay, as that one's.
+    async fn forget(&self, name: &str) -> Result<bool, StoreError> {
+        Ok(upkeep::forget(self, name).await?.entries > 0)
+    }
+
+    /// Removes the entries that were last changed or used before `cutoff`, and says how many went.
+    async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
+        upkeep::prune(self, cutoff).await
+    }
+
+    /// Removes the proxy's conversations that have expired, and says how many entries went.
+    #[doc(hidden)]
+    async fn prune_expired(&self) -> Result<usize, StoreError> {
+        upkeep::prune_expired(self).await
+    }
 }
 
 /// How the keys of the proxy's waiting summaries start. They do not name a fold, so the summaries

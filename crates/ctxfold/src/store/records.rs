@@ -184,6 +184,32 @@ pub struct Found {
     pub facts: Vec<Option<String>>,
 }
 
+/// What upkeep needs to know of a fold of the proxy's: all but its text.
+#[derive(Clone, Debug)]
+pub struct ProxyFold {
+    pub(super) handle: String,
+    pub(super) parent: Option<String>,
+    pub(super) tip: Tip,
+    pub(super) format: Format,
+    pub(super) scope: String,
+    pub(super) lookup: String,
+    pub(super) used: SystemTime,
+    pub(super) expires: Option<SystemTime>,
+}
+
+/// What one write removes. The messages that this leaves unneeded stay until a sweep.
+#[derive(Clone, Debug)]
+pub enum Removal {
+    /// The conversation with this name, with its archives and folds.
+    Conversation(String),
+    /// The named conversations that were last changed before this time, with their folds.
+    ConversationsBefore(SystemTime),
+    /// The proxy's folds with these handles.
+    Folds(Vec<String>),
+    /// The summaries that wait for a fold under these lookups.
+    Summaries(Vec<String>),
+}
+
 /// One entry of a store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -194,17 +220,32 @@ pub struct Listing {
     pub messages: usize,
     /// The handle of its newest fold.
     pub fold: Option<String>,
-    /// When it was last changed.
+    /// When it was last changed, or last used through the proxy.
     pub updated: SystemTime,
+    /// Who sent it through the proxy, as an id that gives away no key.
+    pub caller: Option<String>,
+    /// When it will be deleted, unless it is used again.
+    pub expires: Option<SystemTime>,
 }
 
 impl Listing {
-    pub(super) fn new(
+    pub(super) fn named(
         name: String,
         messages: usize,
         fold: Option<String>,
         updated: SystemTime,
     ) -> Self {
-        Self { name, messages, fold, updated }
+        Self { name, messages, fold, updated, caller: None, expires: None }
+    }
+
+    pub(super) fn proxied(fold: &ProxyFold) -> Self {
+        Self {
+            name: fold.handle.clone(),
+            messages: fold.tip.len,
+            fold: Some(fold.handle.clone()),
+            updated: fold.used,
+            caller: Some(fold.scope.clone()),
+            expires: fold.expires,
+        }
     }
 }

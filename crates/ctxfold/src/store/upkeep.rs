@@ -1,136 +1,121 @@
-//! The statements that list and remove entries, in both SQLite and PostgreSQL. `$1` is each one's
-//! only parameter. Those that remove folds give their lookups.
-//!
-//! They use EXCEPT for NOT IN, which takes PostgreSQL quadratic time once a table is large.
+//! Deciding what a forget or a prune removes. It is the same for every kind of store.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::collections::BTreeSet;
+use std::time::SystemTime;
 
-pub(super) const LIST: &str = "
-    SELECT name, len, fold, updated FROM conversations JOIN marks USING (name) WHERE slot = -1
-    UNION ALL
-    SELECT handle, len, handle, created FROM folds
-    WHERE lookup IS NOT NULL AND NOT EXISTS (SELECT 1 FROM folds AS next WHERE next.parent = folds.handle)
-    ORDER BY 4 DESC, 1";
+use super::copies::{Likeness, Said};
+use super::lineage::Lineage;
+use super::{Listing, ProxyFold, Removal, Store, StoreError};
 
-const FORGET_CONVERSATION: &str = "DELETE FROM conversations WHERE name = $1 OR archive_of = $1";
+/// One write removes no more folds than this, so that it holds up no request for long.
+const FOLDS_AT_ONCE: usize = 64;
 
-/// Keeps the proxy's folds that lead to a newest one which does not descend from `$1`.
-const FORGET_FOLDS: &str = "
-    WITH RECURSIVE
-    doomed (handle) AS (
-        SELECT handle FROM folds WHERE handle = $1
-        UNION SELECT folds.handle FROM folds JOIN doomed ON folds.parent = doomed.handle
-    ),
-    kept (handle, parent) AS (
-        SELECT handle, parent FROM folds
-        WHERE handle IN (SELECT handle FROM folds EXCEPT SELECT handle FROM doomed)
-            AND NOT EXISTS (SELECT 1 FROM folds AS next WHERE next.parent = folds.handle)
-        UNION SELECT folds.handle, folds.parent FROM folds JOIN kept ON folds.handle = kept.parent
-    )
-    DELETE FROM folds
-    WHERE handle IN (SELECT handle FROM folds WHERE lookup IS NOT NULL EXCEPT SELECT handle FROM kept)
-    RETURNING lookup";
-
-const PRUNE_CONVERSATIONS: &str = "DELETE FROM conversations WHERE updated < $1";
-
-const PRUNE_FOLDS: &str = "
-    WITH RECURSIVE kept (handle, parent) AS (
-        SELECT handle, parent FROM folds WHERE created >= $1
-        UNION SELECT folds.handle, folds.parent FROM folds JOIN kept ON folds.handle = kept.parent
-    )
-    DELETE FROM folds
-    WHERE handle IN (SELECT handle FROM folds WHERE lookup IS NOT NULL EXCEPT SELECT handle FROM kept)
-    RETURNING lookup";
-
-const PRUNE_EXPIRED_FOLDS: &str = "
-    WITH RECURSIVE kept (handle, parent) AS (
-        SELECT handle, parent FROM folds
-        WHERE (expires IS NULL OR expires > $1)
-            AND NOT EXISTS (SELECT 1 FROM folds AS next WHERE next.parent = folds.handle)
-        UNION SELECT folds.handle, folds.parent FROM folds JOIN kept ON folds.handle = kept.parent
-    )
-    DELETE FROM folds
-    WHERE handle IN (SELECT handle FROM folds WHERE lookup IS NOT NULL EXCEPT SELECT handle FROM kept)
-    RETURNING lookup";
-
-/// Asked first, since a sweep reads the whole store and holds up every writer.
-pub(super) const FIND_EXPIRED_FOLD: &str = "
-    SELECT 1 FROM folds
-    WHERE expires <= $1 AND NOT EXISTS (SELECT 1 FROM folds AS next WHERE next.parent = folds.handle)
-    LIMIT 1";
-
-pub(super) const FORGET_FACTS_WITH_PREFIX: &str =
-    "DELETE FROM facts WHERE substr(key, 1, length($1)) = $1";
-
-pub(super) const FORGET_EXPIRED_FACTS: &str = "DELETE FROM facts WHERE expires <= $1";
-
-pub(super) const SWEEP: &str = include_str!("sweep.sql");
-
-/// What a forget or a prune runs before it sweeps.
-pub(super) struct Removal {
-    pub(super) of_conversations: Option<&'static str>,
-    pub(super) of_folds: &'static str,
-    pub(super) argument: Argument,
-    /// Whether the summaries that wait under a removed fold's lookup go too.
-    pub(super) takes_summaries: bool,
+/// What a forget did.
+#[derive(Debug, Default)]
+pub struct Forgotten {
+    /// How many entries of the listing went.
+    pub entries: usize,
+    /// The names of other proxied conversations that start with the same message, and stay.
+    pub same_start: Vec<String>,
 }
 
-pub(super) enum Argument {
-    Name(String),
-    Cutoff(i64),
+pub(super) async fn list<S: Store + ?Sized>(store: &S) -> Result<Vec<Listing>, StoreError> {
+    let (mut entries, folds) = (store.named().await?, store.proxy_folds().await?);
+    let lineage = Lineage::new(&folds);
+    entries.extend(folds.iter().filter(|fold| lineage.is_newest(fold)).map(Listing::proxied));
+    entries.sort_by(|a, b| b.updated.cmp(&a.updated).then(a.name.cmp(&b.name)));
+    Ok(entries)
 }
 
-impl Removal {
-    pub(super) fn forget(name: &str) -> Self {
-        Self {
-            of_conversations: Some(FORGET_CONVERSATION),
-            of_folds: FORGET_FOLDS,
-            argument: Argument::Name(name.into()),
-            takes_summaries: true,
+/// [`Store::forget`], with an account of what it did.
+pub async fn forget<S: Store + ?Sized>(store: &S, name: &str) -> Result<Forgotten, StoreError> {
+    let entries = store.remove(Removal::Conversation(name.into())).await?;
+    let (mut forgotten, folds) =
+        (Forgotten { entries, ..Forgotten::default() }, store.proxy_folds().await?);
+    let lineage = Lineage::new(&folds);
+    if let Some(own) = lineage.root_of(name) {
+        let (said, mut doomed) = (Said::read(store, own).await?, Vec::new());
+        for root in Vec::from_iter(lineage.roots().filter(|root| root.handle != own.handle)) {
+            // Folds that were stored without their messages have only their ids to compare.
+            let likeness = match root.tip == own.tip {
+                true => Likeness::SameConversation,
+                false => said.likeness(store, root).await?,
+            };
+            match likeness {
+                Likeness::SameConversation => doomed.extend(lineage.tree(root)),
+                Likeness::SameStart => {
+                    let newest =
+                        lineage.tree(root).into_iter().filter(|fold| lineage.is_newest(fold));
+                    forgotten.same_start.extend(newest.map(|fold| fold.handle.clone()));
+                }
+                Likeness::None => {}
+            }
         }
+        // Last, so that a forget which is cut short can be given the same name again.
+        doomed.extend(lineage.tree(own));
+        forgotten.entries += remove_with_summaries(store, &lineage, &doomed).await?;
     }
+    store.sweep().await.map(|()| forgotten)
+}
 
-    pub(super) fn prune(cutoff: SystemTime) -> Self {
-        Self {
-            of_conversations: Some(PRUNE_CONVERSATIONS),
-            of_folds: PRUNE_FOLDS,
-            argument: Argument::Cutoff(millis(cutoff)),
-            takes_summaries: true,
-        }
+/// Removes all that one caller sent through the proxy, and says how many entries went.
+pub async fn forget_caller(store: &dyn Store, caller: &str) -> Result<usize, StoreError> {
+    let folds = store.proxy_folds().await?;
+    let lineage = Lineage::new(&folds);
+    let doomed = lineage.unneeded(|fold| fold.scope != caller);
+    let entries = remove_with_summaries(store, &lineage, &doomed).await?;
+    store.sweep().await.map(|()| entries)
+}
+
+pub(super) async fn prune<S: Store + ?Sized>(
+    store: &S,
+    cutoff: SystemTime,
+) -> Result<usize, StoreError> {
+    let named = store.remove(Removal::ConversationsBefore(cutoff)).await?;
+    let folds = store.proxy_folds().await?;
+    let lineage = Lineage::new(&folds);
+    let doomed = lineage.unneeded(|fold| fold.used >= cutoff);
+    let proxied = remove_with_summaries(store, &lineage, &doomed).await?;
+    store.sweep().await.map(|()| named + proxied)
+}
+
+/// A conversation lasts as long as the fold that it used last, which need not be its newest: it may
+/// have gone back to an earlier one.
+pub(super) async fn prune_expired<S: Store + ?Sized>(store: &S) -> Result<usize, StoreError> {
+    let (folds, now) = (store.proxy_folds().await?, SystemTime::now());
+    let lineage = Lineage::new(&folds);
+    let doomed = lineage.unneeded(|fold| {
+        let is_superseded = lineage.children(fold).iter().any(|child| child.used >= fold.used);
+        !is_superseded && fold.expires.is_none_or(|end| end > now)
+    });
+    let entries = remove(store, &lineage, &doomed).await?;
+    store.sweep().await.map(|()| entries)
+}
+
+/// A waiting summary does not name its conversation, so all go that have the same caller, model and
+/// settings. Another conversation that loses one is summarised again.
+async fn remove_with_summaries<S: Store + ?Sized>(
+    store: &S,
+    lineage: &Lineage<'_>,
+    doomed: &[&ProxyFold],
+) -> Result<usize, StoreError> {
+    let lookups = BTreeSet::from_iter(doomed.iter().map(|fold| fold.lookup.clone()));
+    for lookups in Vec::from_iter(lookups).chunks(FOLDS_AT_ONCE) {
+        store.remove(Removal::Summaries(lookups.to_vec())).await?;
     }
+    remove(store, lineage, doomed).await
+}
 
-    pub(super) fn expired() -> Self {
-        Self {
-            of_conversations: None,
-            of_folds: PRUNE_EXPIRED_FOLDS,
-            argument: Argument::Cutoff(now()),
-            takes_summaries: false,
-        }
+/// Says how many entries of the listing went.
+async fn remove<S: Store + ?Sized>(
+    store: &S,
+    lineage: &Lineage<'_>,
+    doomed: &[&ProxyFold],
+) -> Result<usize, StoreError> {
+    for folds in doomed.chunks(FOLDS_AT_ONCE) {
+        store
+            .remove(Removal::Folds(folds.iter().map(|fold| fold.handle.clone()).collect()))
+            .await?;
     }
-}
-
-pub(super) fn count() -> String {
-    format!("SELECT count(*) AS entries FROM ({LIST}) AS listed")
-}
-
-/// A time as the tables hold it.
-pub(super) fn millis(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH)
-        .map_or(0, |since| since.as_millis().try_into().unwrap_or(i64::MAX))
-}
-
-pub(super) fn now() -> i64 {
-    millis(SystemTime::now())
-}
-
-pub(super) fn time(millis: i64) -> SystemTime {
-    UNIX_EPOCH + Duration::from_millis(millis.max(0) as u64)
-}
-
-/// Stands for a script, whatever its comments and line ends.
-#[cfg(test)]
-pub(super) fn script_digest(script: &str) -> String {
-    let lines = script.lines().filter(|line| !line.starts_with("--"));
-    let words: Vec<&[u8]> = lines.flat_map(str::split_whitespace).map(str::as_bytes).collect();
-    ctxfold_core::handle(&[0; 32], &words)
+    Ok(doomed.iter().filter(|fold| lineage.is_newest(fold)).count())
 }

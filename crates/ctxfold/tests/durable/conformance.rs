@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use ctxfold::store::{FoldQuery, Mark, MessageId, StoredFold, StoredMessage, Tip, Update};
-use ctxfold::{Format, Message, Store, StoreError};
+use ctxfold::{Format, Message, Store, StoreError, internal};
 
 /// `$open` gives the store, and a guard that lives as long as the test.
 macro_rules! conformance {
@@ -17,12 +17,13 @@ macro_rules! conformance {
             a_reused_name_is_not_the_old_conversation, checkpoints_are_kept_and_cut,
             any_stretch_of_any_fork_is_read, archives_go_with_their_conversation,
             forgetting_spares_a_shared_start, the_first_fold_of_a_handle_wins,
-            folds_are_found_by_tip_then_generation, forgetting_a_fold_spares_its_siblings,
+            folds_are_found_by_tip_then_generation, forgetting_a_fold_takes_its_forks,
             pruning_spares_what_recent_entries_need, facts_expire, one_of_many_racers_wins,
             waiting_summaries_go_with_their_folds, names_are_text,
             a_lookup_brings_its_facts_and_no_held_fold, any_text_comes_back,
             a_conversation_expires_with_its_newest_fold, racing_forks_are_all_kept,
-            a_sweep_never_breaks_a_write);
+            a_sweep_never_breaks_a_write, forgetting_takes_copies_and_names_a_same_start,
+            a_caller_is_listed_and_forgotten, use_puts_an_expiry_off_and_never_brings_one);
     };
     ($attribute:meta; $store:ident, $open:expr; $($test:ident),*) => {
         mod $store {
@@ -274,21 +275,84 @@ async fn folds_are_found_by_tip_then_generation(store: Shared) {
     assert_eq!(found(&store, "another", &tips).await, None);
 }
 
-async fn forgetting_a_fold_spares_its_siblings(store: Shared) {
-    add(&store, "root", None, "x y").await;
-    add(&store, "left", Some("root"), "x y l").await;
-    add(&store, "leftmost", Some("left"), "x y l m").await;
-    add(&store, "right", Some("root"), "x y r").await;
+async fn forgetting_a_fold_takes_its_forks(store: Shared) {
     store.update(update("named", 0, "x")).await.unwrap();
-    assert_eq!(names(&store).await, ["leftmost", "named", "right"]);
+    for name in ["leftmost", "left", "root"] {
+        add(&store, "root", None, "x y").await;
+        add(&store, "left", Some("root"), "x y l").await;
+        add(&store, "leftmost", Some("left"), "x y l m").await;
+        add(&store, "right", Some("root"), "x y r").await;
+        assert_eq!(names(&store).await, ["leftmost", "named", "right"]);
 
-    assert_eq!(store.forget("leftmost").await, Ok(true));
-    assert_eq!(names(&store).await, ["named", "right"]);
-    assert_eq!(found(&store, "lookup", &[tip("x y l").id]).await, None);
-    assert!(has(&store, "x y r").await && !has(&store, "x y l").await);
-    assert_eq!(store.forget("root").await, Ok(true));
-    assert_eq!(names(&store).await, ["named"]);
-    assert!(has(&store, "x").await && !has(&store, "x y").await);
+        assert_eq!(store.forget(name).await, Ok(true));
+        assert_eq!(names(&store).await, ["named"]);
+        assert_eq!(found(&store, "lookup", &[tip("x y l").id]).await, None);
+        assert!(has(&store, "x").await && !has(&store, "x y").await);
+    }
+}
+
+/// A first fold whose messages share no id with another caller's.
+async fn add_for(store: &Shared, caller: &str, handle: &str, format: Format, words: &str) {
+    let mut tip = Tip { id: MessageId::root(caller, format), len: 0 };
+    let link = |word| {
+        let message = Message::user(format, word);
+        let link = StoredMessage::new(tip, tip.id.then_exactly(&message), message);
+        tip = link.tip;
+        link
+    };
+    let messages = words.split(' ').map(link).collect();
+    let mut fold = StoredFold::new(handle, tip, format, "");
+    (fold.scope, fold.lookup) = (caller.into(), Some(caller.into()));
+    store.add_fold(fold, messages).await.unwrap();
+}
+
+async fn forgetting_takes_copies_and_names_a_same_start(store: Shared) {
+    for (handle, format, words) in [
+        ("own", Format::Chat, "a b c d e"),
+        ("smaller window", Format::Chat, "a b c"),
+        ("another api", Format::Anthropic, "a b c d e f g"),
+        ("late fork", Format::Responses, "a b c d z"),
+        ("same greeting", Format::Chat, "a p q r s"),
+        ("unrelated", Format::Chat, "z b c d e"),
+    ] {
+        add_for(&store, handle, handle, format, words).await;
+    }
+    let forgotten = internal::forget(&*store, "own").await.unwrap();
+    assert_eq!((forgotten.entries, forgotten.same_start), (4, vec!["same greeting".to_owned()]));
+    assert_eq!(names(&store).await, ["same greeting", "unrelated"]);
+}
+
+async fn a_caller_is_listed_and_forgotten(store: Shared) {
+    store.update(update("named", 0, "x")).await.unwrap();
+    for (caller, handle, words) in [("one", "a", "x y"), ("one", "b", "z"), ("two", "c", "x y")] {
+        add_for(&store, caller, handle, Format::Chat, words).await;
+    }
+    let mut callers = Vec::from_iter(store.list().await.unwrap().into_iter().map(|l| l.caller));
+    callers.sort();
+    assert_eq!(callers, [None, Some("one".into()), Some("one".into()), Some("two".into())]);
+    assert_eq!(internal::forget_caller(&*store, "").await, Ok(0));
+    assert_eq!(internal::forget_caller(&*store, "one").await, Ok(2));
+    assert_eq!(names(&store).await, ["c", "named"]);
+}
+
+async fn use_puts_an_expiry_off_and_never_brings_one(store: Shared) {
+    let [past, soon, late] =
+        [1, 1 << 33, 1 << 34].map(|at| Some(SystemTime::UNIX_EPOCH + Duration::from_secs(at)));
+    let cases = [(past, soon, soon), (late, soon, late), (None, past, None), (past, None, None)];
+    for (n, (stored, renewed, expected)) in cases.into_iter().enumerate() {
+        let name = n.to_string();
+        let mut fold = proxied(&name, None, &name);
+        fold.expires = stored;
+        store.add_fold(fold, chain(&name)).await.unwrap();
+        let before = moment().await;
+        store.renew_fold(&name, renewed).await.unwrap();
+        let newest = store.list().await.unwrap().remove(0);
+        assert!(
+            newest.name == name && newest.updated > before && newest.expires == expected,
+            "{n}"
+        );
+    }
+    assert_eq!(store.prune_expired().await, Ok(0));
 }
 
 async fn pruning_spares_what_recent_entries_need(store: Shared) {
@@ -435,7 +499,7 @@ async fn racing_forks_are_all_kept(store: Shared) {
 async fn a_sweep_never_breaks_a_write(store: Shared) {
     for round in 0..20 {
         let (old, new) = (format!("{round} x y"), format!("{round} x y z"));
-        add(&store, "old", None, &old).await;
+        store.update(update("old", 0, &old)).await.unwrap();
         let (forgot, ()) = tokio::join!(store.forget("old"), add(&store, &new, None, &new));
         assert!(forgot == Ok(true) && has(&store, &new).await);
     }

@@ -1,7 +1,8 @@
-//! `fixtures/store-v1.db` was written in the first format, and stands for users' stores.
+//! `fixtures/store-v1.db` and `store-v2.db` were written by the releases of those formats, and stand
+//! for users' stores.
 //!
-//! NEVER REGENERATE IT, nor change what these tests expect to read from it. If they fail, the code
-//! has stopped reading those stores. A format that encodes anything anew gets a fixture beside it.
+//! NEVER REGENERATE THEM, nor change what these tests expect to read from them. If they fail, the code
+//! has stopped reading those stores. A format that encodes anything anew gets a fixture beside them.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -15,15 +16,17 @@ use crate::scene::{RULE, SUMMARY, options, summarising, talk};
 const NAMED: [(&str, Format); 3] =
     [("chat", Format::Chat), ("anthropic", Format::Anthropic), ("responses", Format::Responses)];
 
-fn folder_with_copy() -> TempDir {
+const FIXTURES: [&[u8]; 2] =
+    [include_bytes!("../fixtures/store-v1.db"), include_bytes!("../fixtures/store-v2.db")];
+
+fn folder_with_copy(version: usize) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("store.db"), include_bytes!("../fixtures/store-v1.db"))
-        .unwrap();
+    std::fs::write(folder.path().join("store.db"), FIXTURES[version - 1]).unwrap();
     folder
 }
 
-fn copy() -> (Arc<dyn Store>, TempDir) {
-    let folder = folder_with_copy();
+fn copy(version: usize) -> (Arc<dyn Store>, TempDir) {
+    let folder = folder_with_copy(version);
     (Arc::new(SqliteStore::open(folder.path().join("store.db")).unwrap()), folder)
 }
 
@@ -41,20 +44,48 @@ async fn describe(context: &Context) -> String {
 
 #[tokio::test]
 async fn the_first_format_reads_as_it_was_written() {
-    let (store, _folder) = copy();
+    let (store, _folder) = copy(1);
     assert_reads_as_written(store).await;
 }
 
-/// The same rows, in PostgreSQL's first schema.
+#[tokio::test]
+async fn the_second_format_opens_whole_and_loses_nothing_to_expiry() {
+    let (store, _folder) = copy(2);
+    assert_second_format_is_whole(store).await;
+}
+
 #[cfg(feature = "postgres")]
 #[tokio::test]
 #[ignore = "needs a server, which e2e/run starts"]
 async fn postgres_in_the_first_format_is_migrated_once_by_those_that_start_together() {
+    let url = postgres_copy(1).await;
+    let opening = (0..4).map(|_| ctxfold::PostgresStore::connect(&url));
+    for store in futures_util::future::join_all(opening).await {
+        assert_reads_as_written(Arc::new(store.unwrap())).await;
+    }
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs a server, which e2e/run starts"]
+async fn postgres_in_the_second_format_opens_whole_and_loses_nothing_to_expiry() {
+    let store = ctxfold::PostgresStore::connect(&postgres_copy(2).await).await.unwrap();
+    assert_second_format_is_whole(Arc::new(store)).await;
+}
+
+/// The URL of a database with a fixture's rows, in PostgreSQL's schema of the same version.
+#[cfg(feature = "postgres")]
+async fn postgres_copy(version: usize) -> String {
     use rusqlite::types::ValueRef;
-    let (url, folder) = (crate::postgres::new_database().await, folder_with_copy());
+    let (url, folder) = (crate::postgres::new_database().await, folder_with_copy(version));
     let file = rusqlite::Connection::open(folder.path().join("store.db")).unwrap();
     let mut script = String::from("CREATE SCHEMA ctxfold; SET search_path = ctxfold;");
-    script += include_str!("../../src/store/postgres/schema.sql");
+    let schemas = [
+        include_str!("../../src/store/postgres/schema.sql"),
+        include_str!("../../src/store/postgres/schema-2.sql"),
+    ];
+    script += &schemas[..version].concat();
+    let secret = format!("(SELECT {version}, bytes FROM secret)");
     let literal = |value: ValueRef| match value {
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
             format!("'\\x{}'", bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
@@ -65,7 +96,7 @@ async fn postgres_in_the_first_format_is_migrated_once_by_those_that_start_toget
     for table in
         ["store", "branches", "messages", "conversations", "settings", "marks", "folds", "facts"]
     {
-        let source = if table == "store" { "(SELECT 1, bytes FROM secret)" } else { table };
+        let source = if table == "store" { &secret } else { table };
         let mut query = file.prepare(&format!("SELECT * FROM {source}")).unwrap();
         let (columns, mut rows) = (query.column_count(), query.query([]).unwrap());
         while let Some(row) = rows.next().unwrap() {
@@ -76,10 +107,43 @@ async fn postgres_in_the_first_format_is_migrated_once_by_those_that_start_toget
         }
     }
     crate::postgres::client(&url).await.batch_execute(&script).await.unwrap();
-    let opening = (0..4).map(|_| ctxfold::PostgresStore::connect(&url));
-    for store in futures_util::future::join_all(opening).await {
-        assert_reads_as_written(Arc::new(store.unwrap())).await;
+    url
+}
+
+async fn assert_second_format_is_whole(store: Arc<dyn Store>) {
+    assert_eq!(store.prune_expired().await, Ok(0));
+    let mut listed = store.list().await.unwrap();
+    listed.sort_by(|a, b| a.name.cmp(&b.name));
+    let century = std::time::UNIX_EPOCH + std::time::Duration::from_millis(4_943_549_516_250);
+    assert_eq!(
+        Vec::from_iter(listed.iter().map(|entry| (&*entry.name, entry.expires))),
+        [
+            ("51hz0cht9md0ac5c", None),
+            ("8em6svjzz49z62fe", Some(century)),
+            ("ccp8ph7j8e32b0d2", None),
+            ("notes", None),
+        ]
+    );
+    for (handle, opening, len) in [
+        ("kxzt6a89m5845pmc", "List the rows.", 9),
+        ("ccp8ph7j8e32b0d2", "List the rows.", 15),
+        ("8em6svjzz49z62fe", "Keep these for a century.", 9),
+    ] {
+        let recall = Recall::of_handle(store.clone(), handle).await.unwrap();
+        assert_eq!(recall.len(), len);
+        let said = [opening.to_owned()]
+            .into_iter()
+            .chain(["A row. ".repeat(1000), "More.".into()].into_iter().cycle());
+        for (number, text) in (1..=len).zip(said) {
+            assert_eq!(recall.message(number).await.unwrap().text(), text);
+        }
     }
+    let textless = store.fold("51hz0cht9md0ac5c").await.unwrap().unwrap();
+    let fold = ctxfold::Fold::from_stored(textless.format, &textless.data).unwrap();
+    assert!(fold.text().contains("Keep no messages."));
+    let notes = Context::open(store, "notes", Format::Chat).await.unwrap();
+    let said = Vec::from_iter(notes.view().iter().map(|message| message.text().to_string()));
+    assert_eq!(said, ["Water the ferns.", "Noted."]);
 }
 
 async fn assert_reads_as_written(store: Arc<dyn Store>) {
@@ -112,7 +176,7 @@ async fn assert_reads_as_written(store: Arc<dyn Store>) {
 
 #[tokio::test]
 async fn its_conversations_can_go_on_and_go_back() {
-    let (store, _folder) = copy();
+    let (store, _folder) = copy(1);
     for (name, format) in NAMED {
         let mut context = Context::open(store.clone(), name, format).await.unwrap();
         let fold = context.fold().unwrap().clone();

@@ -8,6 +8,8 @@ mod conformance;
 mod context;
 mod crash;
 mod endurance;
+#[cfg(unix)]
+mod erasing;
 mod fixture;
 mod kimi;
 #[cfg(feature = "postgres")]

@@ -58,7 +58,7 @@ async fn a_newer_schema_is_refused_untouched_even_by_a_store_that_is_open() {
         store.claim("k", "", Duration::MAX).await.err(),
     ];
     for error in errors {
-        assert!(matches!(error, Some(StoreError::Newer { found: 99, known: 2, .. })), "{error:?}");
+        assert!(matches!(error, Some(StoreError::Newer { found: 99, known: 3, .. })), "{error:?}");
     }
     let versions = admin.query_scalar::<i64, _>("SELECT version FROM ctxfold.store", &[]).await;
     assert_eq!(versions.unwrap(), [99]);

@@ -3,11 +3,8 @@
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use ctxfold::{
-    CompactOptions, Compactor, Context, Format, Message, SqliteStore, Store, StoreError,
-};
+use ctxfold::{Context, Format, Message, SqliteStore, Store, StoreError};
 
 use crate::child;
 
@@ -16,16 +13,9 @@ pub(crate) async fn open(folder: &Path, name: &str) -> Context {
     Context::open(Arc::new(store), name, Format::Chat).await.unwrap()
 }
 
-async fn say(context: &mut Context, text: &str) {
+pub(crate) async fn say(context: &mut Context, text: &str) {
     let turn = [Message::user(Format::Chat, text), Message::assistant(Format::Chat, "Noted.")];
     context.extend(turn).await.unwrap();
-}
-
-fn is_on_disk(folder: &Path, text: &str) -> bool {
-    // A copy made by another process, since closing the file here would drop SQLite's locks.
-    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let bytes = std::process::Command::new("cat").args(files).output().unwrap().stdout;
-    String::from_utf8_lossy(&bytes).contains(text)
 }
 
 #[cfg(unix)]
@@ -45,37 +35,6 @@ async fn only_the_owner_can_read_it() {
         }
     }
     assert_eq!([mode(&made), mode(made.parent().unwrap())], [0o700; 2]);
-}
-
-#[cfg(unix)]
-#[tokio::test]
-async fn forgotten_text_leaves_the_disk() {
-    for prunes in [false, true] {
-        let folder = tempfile::tempdir().unwrap();
-        let (mut gone, mut kept) =
-            (open(folder.path(), "xyzzy").await, open(folder.path(), "kept").await);
-        gone.set_system("xyzzy system").await.unwrap();
-        gone.pin("xyzzy pin").await.unwrap();
-        for n in 0..60 {
-            say(&mut gone, &format!("xyzzy {n} ").repeat(n * n % 900 + 1)).await;
-            say(&mut kept, &format!("plugh {n}")).await;
-        }
-        let result = gone.compact(&Compactor::default(), &CompactOptions::default()).await;
-        assert!(result.unwrap().fold.is_some());
-        gone.clear().await.unwrap();
-        let store = SqliteStore::open(folder.path().join("store.db")).unwrap();
-        store.set_fact("expired", "xyzzy fact", Duration::from_millis(1)).await.unwrap();
-        tokio::time::sleep(Duration::from_millis(5)).await;
-        let cutoff = SystemTime::now();
-        say(&mut kept, "still here").await;
-        assert!(is_on_disk(folder.path(), "xyzzy"));
-
-        match prunes {
-            true => assert_eq!(store.prune(cutoff).await, Ok(2)),
-            false => assert_eq!(store.forget("xyzzy").await, Ok(true)),
-        }
-        assert!(!is_on_disk(folder.path(), "xyzzy") && is_on_disk(folder.path(), "plugh 59"));
-    }
 }
 
 #[tokio::test]
@@ -135,7 +94,7 @@ async fn a_newer_format_is_refused_untouched() {
     let mut bytes = store_bytes().await;
     // SQLite's header has `user_version` in bytes 60 to 63.
     bytes[63] = 99;
-    assert!(matches!(refusal(&bytes).await, StoreError::Newer { found: 99, known: 2, .. }));
+    assert!(matches!(refusal(&bytes).await, StoreError::Newer { found: 99, known: 3, .. }));
 }
 
 #[tokio::test]
@@ -164,4 +123,60 @@ async fn a_damaged_or_foreign_file_is_refused_untouched() {
     }
     let folder = tempfile::tempdir().unwrap();
     assert!(SqliteStore::open(folder.path()).unwrap_err().to_string().contains("directory"));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_store_that_others_could_read_is_tightened_but_not_the_users_folder() {
+    use std::os::unix::fs::PermissionsExt;
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    let folder = tempfile::tempdir().unwrap();
+    let mut first = open(folder.path(), "a").await;
+    say(&mut first, "private").await;
+    let files = ["store.db", "store.db-wal", "store.db-shm"].map(|name| folder.path().join(name));
+    for path in files.iter().map(|file| &**file).chain([folder.path()]) {
+        fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    assert_eq!(open(folder.path(), "a").await.len(), 2);
+    assert_eq!((files.map(|file| mode(&file)), mode(folder.path())), ([0o700; 3], 0o755));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn no_write_succeeds_into_a_file_that_was_deleted_or_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut context = open(&folder.path().join("data"), "a").await;
+    say(&mut context, "hello").await;
+    fs::remove_dir_all(folder.path().join("data")).unwrap();
+    for _ in ["deleted", "replaced"] {
+        let error = context.append(Message::user(Format::Chat, "lost?")).await.unwrap_err();
+        assert!(error.to_string().contains("deleted or replaced"), "{error}");
+        assert_eq!(open(&folder.path().join("data"), "a").await.len(), 0);
+    }
+}
+
+#[tokio::test]
+async fn a_write_that_waits_for_the_lock_holds_up_no_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("store.db");
+    let (store, rival) = (SqliteStore::open(&path).unwrap(), rusqlite::Connection::open(&path));
+    let rival = rival.unwrap();
+    rival.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let read_then_unlock = async {
+        assert_eq!(store.fact("k").await, Ok(None));
+        rival.execute_batch("COMMIT").unwrap();
+    };
+    let write = store.set_fact("k", "", std::time::Duration::MAX);
+    assert_eq!(tokio::join!(biased; write, read_then_unlock).0, Ok(()));
+}
+
+#[tokio::test]
+async fn a_huge_message_comes_back_whole_and_leaves_no_huge_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut context, text) = (open(folder.path(), "a").await, "谢谢 é".repeat(2 << 20));
+    for text in [&text, "one", "two"] {
+        say(&mut context, text).await;
+    }
+    assert!(fs::metadata(folder.path().join("store.db-wal")).unwrap().len() <= 8 << 20);
+    assert!(open(folder.path(), "a").await.recall().message(1).await.unwrap().text() == text);
 }

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use tokio_postgres::Row;
 
 use super::Fault;
-use super::connection::{Db, bytes, digest_at, number_at, optional_text_at, text_at, tip_at, utf8};
+use super::connection::{
+    Db, bytes, digest_at, format_at, number_at, optional_text_at, text_at, tip_at, utf8,
+};
 use crate::StoreError;
-use crate::store::upkeep::{millis, now, time};
+use crate::store::sql::{millis, now, time};
 use crate::store::{FoldQuery, Found, MessageId, StoredFold, StoredMessage, Tip};
 
 /// A statement is held whole by both sides, so long chains are written and read in parts.
@@ -123,12 +125,11 @@ pub(super) async fn messages(
 }
 
 fn fold_at(row: &Row) -> Result<StoredFold, Fault> {
-    let format = text_at(row, "format")?.parse();
     Ok(StoredFold {
         handle: text_at(row, "handle")?,
         parent: optional_text_at(row, "parent")?,
         tip: tip_at(row)?,
-        format: format.map_err(|_| Fault::Damaged("a fold's format is unknown"))?,
+        format: format_at(row)?,
         scope: text_at(row, "scope")?,
         lookup: optional_text_at(row, "lookup")?,
         generation: number_at(row, "generation")?,

@@ -7,6 +7,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::Fault;
+use crate::Format;
 use crate::store::{MessageId, Tip};
 
 /// Each lost race is another writer's success, so a few tries are enough.
@@ -146,4 +147,8 @@ pub(super) fn digest_at(row: &Row, column: &str) -> Result<[u8; 32], Fault> {
 
 pub(super) fn tip_at(row: &Row) -> Result<Tip, Fault> {
     Ok(Tip { id: MessageId::from_bytes(digest_at(row, "tip")?), len: number_at(row, "len")? })
+}
+
+pub(super) fn format_at(row: &Row) -> Result<Format, Fault> {
+    text_at(row, "format")?.parse().map_err(|_| Fault::Damaged("a fold's format is unknown"))
 }

@@ -5,7 +5,7 @@ use tokio_postgres::Row;
 use super::connection::{Db, bytes, number_at, optional_text_at, text_at, tip_at};
 use super::{Fault, chains};
 use crate::StoreError;
-use crate::store::upkeep::now;
+use crate::store::sql::now;
 use crate::store::{Conversation, Mark, Update};
 
 const HEAD: i64 = -1;

@@ -1,57 +1,77 @@
 //! Listing and removing entries, with the statements that SQLite runs too.
 
-use std::collections::HashSet;
+use std::time::{Instant, SystemTime};
 
 use tokio_postgres::Row;
 
 use super::Fault;
-use super::connection::{Db, Parameter, number_at, optional_text_at, text_at};
-use crate::store::upkeep::{self, Argument, Removal};
-use crate::store::{Listing, summaries_prefix};
+use super::connection::{Db, format_at, number_at, optional_text_at, text_at, tip_at};
+use crate::store::sql::{self, Argument};
+use crate::store::{Listing, ProxyFold, Removal};
 
-pub(super) async fn list(db: &Db) -> Result<Vec<Listing>, Fault> {
+pub(super) async fn named(db: &Db) -> Result<Vec<Listing>, Fault> {
     let read = |row: &Row| {
         let (name, fold) = (text_at(row, "name")?, optional_text_at(row, "fold")?);
-        Ok(Listing::new(name, number_at(row, "len")?, fold, upkeep::time(row.try_get("updated")?)))
+        Ok(Listing::named(name, number_at(row, "len")?, fold, sql::time(row.try_get("updated")?)))
     };
-    db.rows(upkeep::LIST, &[]).await?.iter().map(read).collect()
+    db.rows(sql::LIST_NAMED, &[]).await?.iter().map(read).collect()
 }
 
-/// Says how many entries went.
-pub(super) async fn remove(db: &Db, removal: &Removal) -> Result<usize, Fault> {
-    let argument: &dyn Parameter = match &removal.argument {
-        Argument::Name(name) => &name.as_bytes(),
-        Argument::Cutoff(cutoff) => cutoff,
+pub(super) async fn proxy_folds(db: &Db) -> Result<Vec<ProxyFold>, Fault> {
+    let read = |row: &Row| {
+        Ok(ProxyFold {
+            handle: text_at(row, "handle")?,
+            parent: optional_text_at(row, "parent")?,
+            tip: tip_at(row)?,
+            format: format_at(row)?,
+            scope: text_at(row, "scope")?,
+            lookup: text_at(row, "lookup")?,
+            used: sql::time(row.try_get("created")?),
+            expires: row.try_get::<_, Option<i64>>("expires")?.map(sql::time),
+        })
     };
-    // Compiling these statements takes the server longer than running them.
-    db.script("SET LOCAL jit = off").await?;
-    let before = count(db).await?;
-    if let Some(statement) = removal.of_conversations {
-        db.rows(statement, &[argument]).await?;
+    db.rows(sql::LIST_PROXY_FOLDS, &[]).await?.iter().map(read).collect()
+}
+
+pub(super) async fn renew(db: &Db, handle: &str, expires: Option<SystemTime>) -> Result<(), Fault> {
+    let (now, expires) = (sql::now(), expires.map(sql::millis));
+    db.rows(sql::RENEW_FOLD, &[&now, &expires, &handle.as_bytes()]).await.map(drop)
+}
+
+pub(super) async fn remove(db: &Db, removal: &Removal) -> Result<usize, Fault> {
+    let (statement, arguments) = removal.statement();
+    let mut removed = 0;
+    for argument in &arguments {
+        removed += match argument {
+            Argument::Text(text) => db.rows(statement, &[&text.as_bytes()]).await?.len(),
+            Argument::Time(time) => db.rows(statement, &[time]).await?.len(),
+        };
     }
-    let removed = db.rows(removal.of_folds, &[argument]).await?;
-    let lookups: HashSet<String> =
-        removed.iter().map(|row| text_at(row, "lookup")).collect::<Result<_, _>>()?;
-    if removal.takes_summaries {
-        for lookup in lookups {
-            let prefix = summaries_prefix(&lookup);
-            db.rows(upkeep::FORGET_FACTS_WITH_PREFIX, &[&prefix.as_bytes()]).await?;
+    if removed > 0 && removal.is_of_conversations() {
+        db.script(&format!("SET LOCAL jit = off; {}", sql::REMOVE_THEIR_PARTS)).await?;
+    }
+    Ok(removed)
+}
+
+pub(super) async fn remove_expired_facts(db: &Db) -> Result<(), Fault> {
+    db.rows(sql::REMOVE_EXPIRED_FACTS, &[&sql::now()]).await.map(drop)
+}
+
+pub(super) async fn loose_branches(db: &Db) -> Result<Vec<i64>, Fault> {
+    db.rows(sql::FIND_LOOSE_BRANCHES, &[]).await?.iter().map(|row| number_at(row, "id")).collect()
+}
+
+/// Trims the `loose` branches for one slice of time, and gives those that are left to do.
+pub(super) async fn trim(db: &Db, mut loose: Vec<i64>) -> Result<Vec<i64>, Fault> {
+    db.script("SET LOCAL jit = off").await?;
+    let started = Instant::now();
+    while let Some(&branch) = loose.last().filter(|_| started.elapsed() < sql::SWEEP_SLICE) {
+        if db.rows(sql::TRIM_BRANCH, &[&branch]).await?.is_empty() {
+            loose.pop();
+            if let Some(removed) = db.row(sql::REMOVE_EMPTY_BRANCH, &[&branch]).await? {
+                loose.extend(removed.try_get::<_, Option<i64>>("parent")?);
+            }
         }
     }
-    db.script(upkeep::SWEEP).await?;
-    let after = count(db).await?;
-    // Last, since a claim of an expired fact waits from here until the commit.
-    db.rows(upkeep::FORGET_EXPIRED_FACTS, &[&upkeep::now()]).await?;
-    Ok(before - after)
-}
-
-/// Deletes expired facts, and says whether a fold has expired too.
-pub(super) async fn expire(db: &Db) -> Result<bool, Fault> {
-    let has_fold = db.row(upkeep::FIND_EXPIRED_FOLD, &[&upkeep::now()]).await?.is_some();
-    db.rows(upkeep::FORGET_EXPIRED_FACTS, &[&upkeep::now()]).await?;
-    Ok(has_fold)
-}
-
-async fn count(db: &Db) -> Result<usize, Fault> {
-    db.row(&upkeep::count(), &[]).await?.map_or(Ok(0), |row| number_at(&row, "entries"))
+    Ok(loose)
 }

@@ -74,6 +74,8 @@ impl Fault {
             ". The role must own the schema `ctxfold`, or be able to create it"
         } else if text.contains("UnknownIssuer") {
             ". Give the certificate that signed the server's as sslrootcert"
+        } else if text.contains("does not support TLS") {
+            ". To send the password and the conversations unencrypted, add sslmode=disable"
         } else if text.contains("password missing") {
             ". Put it in the URL or in PGPASSWORD"
         } else {

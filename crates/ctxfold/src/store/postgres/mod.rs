@@ -24,10 +24,10 @@ use self::connection::{Db, MAX_TRIES};
 use self::fault::{Fault, describe};
 use self::schema::VERSION;
 use self::url::Address;
-use super::upkeep::{Removal, millis, now};
+use super::sql::{millis, now};
 use super::{
-    Conversation, FoldQuery, Found, Listing, Mark, Store, StoreError, StoredFold, StoredMessage,
-    Tip, Update,
+    Conversation, FoldQuery, Found, Listing, Mark, ProxyFold, Removal, Store, StoreError,
+    StoredFold, StoredMessage, Tip, Update,
 };
 
 /// A [`Store`] in PostgreSQL, for many processes on many machines. Its clones share one pool.
@@ -144,8 +144,17 @@ impl PostgresStore {
         .await
     }
 
-    async fn remove(&self, removal: &Removal) -> Result<usize, StoreError> {
-        self.write(schema::ALONE, |db| async move { entries::remove(&db, removal).await }).await
+    /// Runs `work` in a transaction that takes no lock.
+    async fn read<T, F>(&self, work: impl FnOnce(Arc<Db>) -> F) -> Result<T, StoreError>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        self.run(|db| async move {
+            // Compiling these statements would take the server longer than running them.
+            db.begin("SET LOCAL jit = off").await?;
+            db.end(work(Arc::clone(&db)).await).await
+        })
+        .await
     }
 }
 
@@ -222,25 +231,40 @@ impl Store for PostgresStore {
         self.put_fact(key, value, lifetime, "facts.expires <= $4").await
     }
 
-    async fn list(&self) -> Result<Vec<Listing>, StoreError> {
-        self.run(|db| async move {
-            db.begin("").await?;
-            db.end(entries::list(&db).await).await
-        })
-        .await
+    async fn renew_fold(
+        &self,
+        handle: &str,
+        expires: Option<SystemTime>,
+    ) -> Result<(), StoreError> {
+        self.write(schema::SHARED, |db| async move { entries::renew(&db, handle, expires).await })
+            .await
     }
 
-    async fn forget(&self, name: &str) -> Result<bool, StoreError> {
-        Ok(self.remove(&Removal::forget(name)).await? > 0)
+    async fn named(&self) -> Result<Vec<Listing>, StoreError> {
+        self.read(|db| async move { entries::named(&db).await }).await
     }
 
-    async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
-        self.remove(&Removal::prune(cutoff)).await
+    async fn proxy_folds(&self) -> Result<Vec<ProxyFold>, StoreError> {
+        self.read(|db| async move { entries::proxy_folds(&db).await }).await
     }
 
-    async fn prune_expired(&self) -> Result<usize, StoreError> {
-        let is_due = self.write(schema::SHARED, |db| async move { entries::expire(&db).await });
-        if is_due.await? { self.remove(&Removal::expired()).await } else { Ok(0) }
+    async fn remove(&self, removal: Removal) -> Result<usize, StoreError> {
+        let removal = &removal;
+        let lock = if removal.is_of_conversations() { schema::ALONE } else { schema::SHARED };
+        self.write(lock, |db| async move { entries::remove(&db, removal).await }).await
+    }
+
+    async fn sweep(&self) -> Result<(), StoreError> {
+        self.write(schema::SHARED, |db| async move { entries::remove_expired_facts(&db).await })
+            .await?;
+        let mut loose = self.read(|db| async move { entries::loose_branches(&db).await }).await?;
+        // The lock goes to those that wait for it in their order, so writers get in between slices.
+        while !loose.is_empty() {
+            let left = &loose;
+            let slice = |db: Arc<Db>| async move { entries::trim(&db, left.clone()).await };
+            loose = self.write(schema::ALONE, slice).await?;
+        }
+        Ok(())
     }
 }
 

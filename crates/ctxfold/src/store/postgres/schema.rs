@@ -6,7 +6,8 @@ use super::Fault;
 use super::connection::{Db, digest_at, number_at};
 
 /// The script at index n takes a store from version n to n + 1. A released one never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("schema.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")];
 pub(super) const VERSION: usize = MIGRATIONS.len();
 
 /// Writers share one advisory lock, "ctxfold" in ASCII. Whoever migrates or sweeps has it alone.
@@ -84,7 +85,7 @@ async fn migrate(db: &Db) -> Result<[u8; 32], Fault> {
 mod tests {
     #[test]
     fn released_migrations_stay_as_they_are() {
-        let digests = super::MIGRATIONS.map(crate::store::upkeep::script_digest);
-        assert_eq!(digests[..2], ["1pm9bbs8keqqw78f", "wns0habqy5dmrwdc"]);
+        let digests = super::MIGRATIONS.map(crate::store::sql::script_digest);
+        assert_eq!(digests[..3], ["1pm9bbs8keqqw78f", "wns0habqy5dmrwdc", "q6m8wkde2gzv6rh8"]);
     }
 }

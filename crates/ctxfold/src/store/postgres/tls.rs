@@ -19,12 +19,15 @@ use crate::tls::with_ring;
 
 const SYSTEM: &str = "system";
 
-/// Whether TLS is needed, and what is checked of the server.
+/// Whether TLS is needed, and what is checked of the server. libpq's default would send the password
+/// and every conversation to whoever answers, so here it holds only for a server on this machine.
 pub(super) fn settings(
     mode: Option<&str>,
     roots: Option<&str>,
+    is_local: bool,
 ) -> Result<(SslMode, ClientConfig), String> {
-    let mode = mode.unwrap_or(if roots == Some(SYSTEM) { "verify-full" } else { "prefer" });
+    let mode =
+        mode.unwrap_or(if is_local && roots != Some(SYSTEM) { "prefer" } else { "verify-full" });
     let need = match mode {
         "disable" => SslMode::Disable,
         "allow" | "prefer" => SslMode::Prefer,

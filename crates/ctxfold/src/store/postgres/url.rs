@@ -1,5 +1,6 @@
 //! A connection URL, as libpq reads one. No error here repeats any of it that could be a password.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -70,11 +71,23 @@ impl Address {
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err("it names no host".into());
         }
-        let (mode, tls) = tls::settings(mode.as_deref(), roots.as_deref())?;
+        let (mode, tls) = tls::settings(mode.as_deref(), roots.as_deref(), is_local(&config))?;
         config.ssl_mode(mode);
         fill_in(&mut config, query);
         Ok(Self { place: place(&config), config, tls, pool_size })
     }
+}
+
+fn is_local(config: &Config) -> bool {
+    let is_here = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name.eq_ignore_ascii_case("localhost")
+                || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        }
+        #[cfg(unix)]
+        Host::Unix(_) => true,
+    };
+    config.get_hosts().iter().all(is_here) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
 }
 
 fn fill_in(config: &mut Config, query: &str) {
@@ -154,6 +167,23 @@ mod tests {
         assert_eq!(config.get_password(), Some(&b"p@ss"[..]));
         assert_eq!(config.get_target_session_attrs(), TargetSessionAttrs::ReadWrite);
         assert_eq!(config.get_connect_timeout(), Some(&Duration::from_secs(4)));
+    }
+
+    #[test]
+    fn only_a_server_on_this_machine_may_go_without_tls_unasked() {
+        use tokio_postgres::config::SslMode::{Disable, Prefer, Require};
+        for (rest, expected) in [
+            ("localhost/app", Prefer),
+            ("127.0.0.1,[::1]/app", Prefer),
+            ("%2Frun%2Fpostgresql/app", Prefer),
+            ("db.test/app", Require),
+            ("localhost,192.0.2.1/app", Require),
+            ("localhost/app?hostaddr=192.0.2.1", Require),
+            ("db.test/app?sslmode=disable", Disable),
+        ] {
+            let address = Address::parse(&format!("postgres://{rest}")).unwrap();
+            assert_eq!(address.config.get_ssl_mode(), expected, "{rest}");
+        }
     }
 
     #[test]

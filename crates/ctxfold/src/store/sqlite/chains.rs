@@ -2,10 +2,22 @@
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{Fault, tip_at};
+use super::{Fault, format_at, tip_at};
 use crate::StoreError;
-use crate::store::upkeep::{millis, now, time};
+use crate::store::sql::{millis, now, time};
 use crate::store::{MessageId, StoredFold, StoredMessage, Tip};
+
+/// A longer message goes on in the table `pieces`.
+const PIECE_BYTES: usize = 4 << 20;
+
+fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let end = (PIECE_BYTES..rest.len()).find(|at| rest.is_char_boundary(*at));
+        let piece;
+        (piece, rest) = rest.split_at(end.unwrap_or(rest.len()));
+        Some(piece).filter(|piece| !piece.is_empty())
+    })
+}
 
 fn branch_of(db: &Connection, id: MessageId) -> rusqlite::Result<Option<i64>> {
     let mut query = db.prepare_cached("SELECT branch FROM messages WHERE id = ?1")?;
@@ -32,7 +44,11 @@ pub(super) fn add_messages(db: &Connection, messages: &[StoredMessage]) -> Resul
                 db.last_insert_rowid()
             }
         };
-        insert.execute(params![tip.id.as_bytes(), branch, number, message.json()])?;
+        let (id, mut pieces) = (tip.id.as_bytes(), pieces(message.json()));
+        insert.execute(params![id, branch, number, pieces.next()])?;
+        for (position, piece) in (1..).zip(pieces) {
+            db.execute("INSERT INTO pieces VALUES (?1, ?2, ?3)", params![id, position, piece])?;
+        }
     }
     Ok(())
 }
@@ -53,14 +69,14 @@ pub(super) fn messages(
          SELECT branch, last FROM runs ORDER BY last",
     )?;
     let mut read = db.prepare_cached(
-        "SELECT json FROM messages WHERE branch = ?1 AND number BETWEEN ?2 AND ?3 ORDER BY number",
+        "SELECT id, json FROM messages WHERE branch = ?1 AND number BETWEEN ?2 AND ?3 ORDER BY number",
     )?;
     let (mut found, mut size) = (Vec::new(), 0);
     for run in
         runs.query_map(params![tip.id.as_bytes(), from], |row| <(i64, i64)>::try_from(row))?
     {
         let (branch, last) = run?;
-        for json in read.query_map([branch, from, last], |row| row.get::<_, String>(0))? {
+        for json in read.query_map([branch, from, last], |row| whole_message(db, row))? {
             let json = json?;
             size += json.len();
             found.push(json);
@@ -72,15 +88,26 @@ pub(super) fn messages(
     Ok(found)
 }
 
+fn whole_message(db: &Connection, row: &Row) -> rusqlite::Result<String> {
+    let mut json: String = row.get("json")?;
+    if json.len() >= PIECE_BYTES {
+        let mut query =
+            db.prepare("SELECT json FROM pieces WHERE message = ?1 ORDER BY position")?;
+        let mut pieces = query.query([row.get_ref("id")?.as_blob()?])?;
+        while let Some(piece) = pieces.next()? {
+            json += piece.get_ref(0)?.as_str()?;
+        }
+    }
+    Ok(json)
+}
+
 pub(super) fn fold(db: &Connection, handle: &str) -> Result<Option<StoredFold>, Fault> {
     let read = |row: &Row| {
-        let format =
-            row.get_ref("format")?.as_str()?.parse().map_err(|_| rusqlite::Error::InvalidQuery)?;
         Ok(StoredFold {
             handle: handle.into(),
             parent: row.get("parent")?,
             tip: tip_at(row)?,
-            format,
+            format: format_at(row)?,
             scope: row.get("scope")?,
             lookup: row.get("lookup")?,
             generation: row.get("generation")?,

@@ -1,38 +1,35 @@
 //! The default store: one SQLite file, which several processes may share.
 
 mod chains;
+mod connections;
 mod conversations;
+mod entries;
 mod open;
 
-use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
-use std::thread::JoinHandle;
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
 use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params};
 
-use super::upkeep::{Argument, Removal, millis, now};
+use self::connections::{Connections, Queue};
+use super::sql::{millis, now};
 use super::{
-    Conversation, FoldQuery, Found, Listing, Mark, MessageId, Store, StoreError, StoredFold,
-    StoredMessage, Tip, Update, upkeep,
+    Conversation, FoldQuery, Found, Listing, Mark, MessageId, ProxyFold, Removal, Store,
+    StoreError, StoredFold, StoredMessage, Tip, Update, sql,
 };
+use crate::Format;
 
-/// A [`Store`] in a SQLite file that only its owner can read. Its clones share one connection.
+/// How long a sweep waits for other programs to stop reading what it removed.
+const ERASE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A [`Store`] in a SQLite file that only its owner can read. Its clones share their connections.
 #[derive(Clone)]
 pub struct SqliteStore {
     path: Arc<Path>,
-    worker: Arc<Worker>,
-}
-
-type Job = Box<dyn FnOnce(&mut Connection) + Send>;
-
-/// A thread of its own keeps disk waits off the async runtime, and runs calls in their order.
-struct Worker {
-    jobs: Option<mpsc::Sender<Job>>,
-    thread: Option<JoinHandle<()>>,
+    connections: Arc<Connections>,
 }
 
 /// A failure that does not yet name the file.
@@ -48,16 +45,8 @@ impl SqliteStore {
     /// Opens the store at `path`, creating it and its folder if need be.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path = path.as_ref();
-        let mut db = open::open(path).map_err(|fault| fault.at(path))?;
-        let (jobs, queue) = mpsc::channel::<Job>();
-        let work = move || queue.into_iter().for_each(|job| job(&mut db));
-        let thread = std::thread::Builder::new().name("ctxfold-store".into()).spawn(work);
-        let thread = thread
-            .map_err(|why| StoreError::Other(format!("cannot start the store's thread: {why}")))?;
-        Ok(Self {
-            path: path.into(),
-            worker: Arc::new(Worker { jobs: Some(jobs), thread: Some(thread) }),
-        })
+        let connections = Connections::open(path).map_err(|fault| fault.at(path))?;
+        Ok(Self { path: path.into(), connections: Arc::new(connections) })
     }
 
     /// Opens the store at [`SqliteStore::default_path`].
@@ -74,36 +63,26 @@ impl SqliteStore {
 
     async fn run<T: Send + 'static>(
         &self,
+        queue: Queue,
         work: impl FnOnce(&mut Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let (reply, outcome) = tokio::sync::oneshot::channel();
-        let job: Job = Box::new(move |db| drop(reply.send(work(db))));
-        let _ = self.worker.jobs.as_ref().map(|jobs| jobs.send(job));
-        let outcome = outcome
-            .await
-            .map_err(|_| StoreError::Other("the store's thread has stopped".into()))?;
-        outcome.map_err(|fault| fault.at(&self.path))
+        self.connections.run(queue, work).await.map_err(|fault| fault.at(&self.path))
     }
 
-    async fn transaction<T: Send + 'static>(
-        &self,
-        behaviour: TransactionBehavior,
-        work: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        self.run(move |db| {
-            let tx = db.transaction_with_behavior(behaviour)?;
-            let outcome = work(&tx)?;
-            tx.commit()?;
-            Ok(outcome)
-        })
-        .await
-    }
-
+    /// A read that waits for no write.
     async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.transaction(TransactionBehavior::Deferred, work).await
+        self.run(Queue::Reads, |db| in_transaction(db, TransactionBehavior::Deferred, work)).await
+    }
+
+    /// A read that sees every earlier write, even one whose caller has stopped waiting for it.
+    async fn read_after_writes<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        self.run(Queue::Writes, |db| in_transaction(db, TransactionBehavior::Deferred, work)).await
     }
 
     async fn write<T: Send + 'static>(
@@ -116,7 +95,28 @@ impl SqliteStore {
             open::version(db, &path.display().to_string())?;
             work(db)
         };
-        self.transaction(TransactionBehavior::Immediate, checked).await
+        self.run(Queue::Writes, |db| in_transaction(db, TransactionBehavior::Immediate, checked))
+            .await
+    }
+
+    /// One of many writes in a row. SQLite has no queue for its lock, so other processes get it only
+    /// if it is left free for a while.
+    async fn write_and_pause<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let started = Instant::now();
+        let outcome = self.write(work).await?;
+        self.pause(started.elapsed().min(sql::SWEEP_SLICE)).await.map(|()| outcome)
+    }
+
+    /// It uses no timer, since a store works without a runtime.
+    async fn pause(&self, time: Duration) -> Result<(), StoreError> {
+        self.run(Queue::Writes, move |_| {
+            std::thread::sleep(time);
+            Ok(())
+        })
+        .await
     }
 
     async fn put_fact(
@@ -128,58 +128,36 @@ impl SqliteStore {
     ) -> Result<bool, StoreError> {
         let (key, value) = (key.to_owned(), value.to_owned());
         self.write(move |db| {
-            db.prepare_cached(upkeep::FORGET_EXPIRED_FACTS)?.execute([now()])?;
+            db.prepare_cached(sql::REMOVE_EXPIRED_FACTS)?.execute([now()])?;
             let expires = millis(super::expiry(lifetime));
             Ok(db.prepare_cached(statement)?.execute(params![key, value, expires])? > 0)
         })
         .await
     }
 
-    /// Says how many entries went.
-    async fn remove(&self, removal: Removal) -> Result<usize, StoreError> {
-        let removed = self.write(move |db| {
-            let argument: &dyn rusqlite::ToSql = match &removal.argument {
-                Argument::Name(name) => name,
-                Argument::Cutoff(cutoff) => cutoff,
-            };
-            let count = || db.query_row(&upkeep::count(), [], |row| row.get::<_, u32>(0));
-            let before = count()?;
-            if let Some(statement) = removal.of_conversations {
-                db.execute(statement, [argument])?;
+    /// Removed text stays in the write-ahead log, and in the file, until the log is emptied.
+    async fn erase(&self) -> Result<(), StoreError> {
+        while self.write_and_pause(entries::shrink_file).await? {}
+        let started = Instant::now();
+        while !self.run(Queue::Writes, |db| entries::empty_log(db)).await? {
+            if started.elapsed() > ERASE_PATIENCE {
+                return Err(StoreError::NotErased(self.path.display().to_string()));
             }
-            let lookups: HashSet<String> = db
-                .prepare(removal.of_folds)?
-                .query_map([argument], |row| row.get(0))?
-                .collect::<Result<_, _>>()?;
-            for lookup in lookups.iter().filter(|_| removal.takes_summaries) {
-                db.execute(upkeep::FORGET_FACTS_WITH_PREFIX, [super::summaries_prefix(lookup)])?;
-            }
-            db.execute(upkeep::FORGET_EXPIRED_FACTS, [now()])?;
-            db.execute_batch(upkeep::SWEEP)?;
-            Ok((before - count()?) as usize)
-        });
-        let removed = removed.await?;
-        // Forgotten text must also leave the file's free pages and its log.
-        self.run(|db| {
-            db.prepare("PRAGMA incremental_vacuum")?
-                .query_map([], |_| Ok(()))?
-                .collect::<Result<(), _>>()?;
-            Ok(db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
-        })
-        .await?;
-        Ok(removed)
+            self.pause(sql::SWEEP_SLICE).await?;
+        }
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Store for SqliteStore {
     async fn secret(&self) -> Result<[u8; 32], StoreError> {
-        self.read(|db| Ok(db.query_row("SELECT bytes FROM secret", [], |row| row.get(0))?)).await
+        self.read(open::secret).await
     }
 
     async fn conversation(&self, name: &str) -> Result<Option<Conversation>, StoreError> {
         let name = name.to_owned();
-        self.read(move |db| conversations::conversation(db, &name)).await
+        self.read_after_writes(move |db| conversations::conversation(db, &name)).await
     }
 
     async fn checkpoints(
@@ -189,7 +167,7 @@ impl Store for SqliteStore {
         count: usize,
     ) -> Result<Vec<Mark>, StoreError> {
         let name = name.to_owned();
-        self.read(move |db| conversations::checkpoints(db, &name, from, count)).await
+        self.read_after_writes(move |db| conversations::checkpoints(db, &name, from, count)).await
     }
 
     async fn update(&self, update: Update) -> Result<(), StoreError> {
@@ -251,25 +229,50 @@ impl Store for SqliteStore {
         self.put_fact("INSERT OR IGNORE INTO facts VALUES (?, ?, ?)", key, value, lifetime).await
     }
 
-    async fn list(&self) -> Result<Vec<Listing>, StoreError> {
-        self.read(list).await
+    async fn renew_fold(
+        &self,
+        handle: &str,
+        expires: Option<SystemTime>,
+    ) -> Result<(), StoreError> {
+        let handle = handle.to_owned();
+        self.write(move |db| {
+            db.execute(sql::RENEW_FOLD, params![now(), expires.map(millis), handle])?;
+            Ok(())
+        })
+        .await
     }
 
-    async fn forget(&self, name: &str) -> Result<bool, StoreError> {
-        Ok(self.remove(Removal::forget(name)).await? > 0)
+    async fn named(&self) -> Result<Vec<Listing>, StoreError> {
+        self.read(entries::named).await
     }
 
-    async fn prune(&self, cutoff: SystemTime) -> Result<usize, StoreError> {
-        self.remove(Removal::prune(cutoff)).await
+    async fn proxy_folds(&self) -> Result<Vec<ProxyFold>, StoreError> {
+        self.read(entries::proxy_folds).await
     }
 
-    async fn prune_expired(&self) -> Result<usize, StoreError> {
-        let is_due = self.write(|db| {
-            db.execute(upkeep::FORGET_EXPIRED_FACTS, [now()])?;
-            Ok(db.prepare(upkeep::FIND_EXPIRED_FOLD)?.exists([now()])?)
-        });
-        if is_due.await? { self.remove(Removal::expired()).await } else { Ok(0) }
+    async fn remove(&self, removal: Removal) -> Result<usize, StoreError> {
+        self.write_and_pause(move |db| entries::remove(db, &removal)).await
     }
+
+    async fn sweep(&self) -> Result<(), StoreError> {
+        self.write(|db| Ok(db.execute(sql::REMOVE_EXPIRED_FACTS, [now()])?)).await?;
+        let mut loose = self.read(entries::loose_branches).await?;
+        while !loose.is_empty() {
+            loose = self.write_and_pause(|db| entries::trim(db, loose)).await?;
+        }
+        self.erase().await
+    }
+}
+
+fn in_transaction<T>(
+    db: &mut Connection,
+    behaviour: TransactionBehavior,
+    work: impl FnOnce(&Connection) -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    let tx = db.transaction_with_behavior(behaviour)?;
+    let outcome = work(&tx)?;
+    tx.commit()?;
+    Ok(outcome)
 }
 
 fn fact(db: &Connection, key: &str) -> Result<Option<String>, Fault> {
@@ -277,12 +280,8 @@ fn fact(db: &Connection, key: &str) -> Result<Option<String>, Fault> {
     Ok(query.query_row(params![key, now()], |row| row.get(0)).optional()?)
 }
 
-fn list(db: &Connection) -> Result<Vec<Listing>, Fault> {
-    let read = |row: &Row| {
-        let (name, len, fold, updated): (String, i64, _, i64) = row.try_into()?;
-        Ok(Listing::new(name, len as usize, fold, upkeep::time(updated)))
-    };
-    Ok(db.prepare(upkeep::LIST)?.query_map([], read)?.collect::<Result<_, _>>()?)
+fn format_at(row: &Row) -> rusqlite::Result<Format> {
+    row.get_ref("format")?.as_str()?.parse().map_err(|_| rusqlite::Error::InvalidQuery)
 }
 
 fn tip_at(row: &Row) -> rusqlite::Result<Tip> {
@@ -290,6 +289,10 @@ fn tip_at(row: &Row) -> rusqlite::Result<Tip> {
 }
 
 impl Fault {
+    fn is_read_only(&self) -> bool {
+        matches!(self, Self::Sqlite(error) if error.sqlite_error_code() == Some(ErrorCode::ReadOnly))
+    }
+
     fn at(self, path: &Path) -> StoreError {
         let place = path.display();
         match self {
@@ -307,14 +310,6 @@ impl Fault {
                 Some(_) => StoreError::Other(format!("{place}: {error}")),
             },
         }
-    }
-}
-
-impl Drop for Worker {
-    /// Waits for the writes in the queue, and for SQLite to close the file.
-    fn drop(&mut self) {
-        self.jobs = None;
-        let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 

@@ -1,23 +1,29 @@
 //! Opening the file. It is not written until it is known to be a store that this release reads.
 
-use std::fs::{DirBuilder, File};
+use std::ffi::OsString;
+use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use super::Fault;
+use super::{Fault, SqliteStore};
 use crate::StoreError;
+use crate::private_files::{open_private, tighten};
 
 /// "ctxf", in the file's header.
 const APPLICATION_ID: i32 = 0x6374_7866;
 /// The script at index n takes a store from version n to n + 1. A released one never changes.
-const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema-2.sql")];
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const MIGRATIONS: [&str; 3] =
+    [include_str!("schema.sql"), include_str!("schema-2.sql"), include_str!("schema-3.sql")];
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const WAL_ATTEMPTS: usize = 500;
+/// The log is cut back to 8 MiB, or it would stay as large as the largest write ever made.
+const SETTINGS: &str =
+    "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8388608";
 
 pub(super) fn open(path: &Path) -> Result<Connection, Fault> {
     let place = path.display().to_string();
@@ -25,19 +31,11 @@ pub(super) fn open(path: &Path) -> Result<Connection, Fault> {
         io::ErrorKind::StorageFull => StoreError::Full(place.clone()),
         _ => StoreError::Other(format!("cannot open {place}: {why}")),
     })?;
-    // An absolute path cannot be taken for a URI or for `:memory:`.
-    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut db = Connection::open_with_flags(absolute, flags)?;
-    db.busy_timeout(BUSY_TIMEOUT)?;
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    let found = version(&db, &place)?;
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-
-    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")?;
+    let (mut db, found) = connect(path)?;
     if found == 0 {
-        adopt(path, &place)?;
+        check_empty(path, &place)?;
     }
+    make_private(path).map_err(|why| StoreError::Other(format!("cannot open {place}: {why}")))?;
     if found < MIGRATIONS.len() {
         db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
         use_wal(&db)?;
@@ -46,20 +44,36 @@ pub(super) fn open(path: &Path) -> Result<Connection, Fault> {
     Ok(db)
 }
 
+/// A connection to a file that exists, and the file's format version.
+pub(super) fn connect(path: &Path) -> Result<(Connection, usize), Fault> {
+    // An absolute path cannot be taken for a URI or for `:memory:`.
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(absolute, flags)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    let found = version(&db, &path.display().to_string())?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    db.execute_batch(SETTINGS)?;
+    Ok((db, found))
+}
+
+pub(super) fn secret(db: &Connection) -> Result<[u8; 32], Fault> {
+    Ok(db.query_row("SELECT bytes FROM secret", [], |row| row.get(0))?)
+}
+
+/// The store's file, and the two that SQLite keeps beside it.
+pub(super) fn files(path: &Path) -> [PathBuf; 3] {
+    let path = path.canonicalize().unwrap_or_else(|_| path.into()).into_os_string();
+    ["", "-wal", "-shm"].map(|end| OsString::from_iter([&*path, end.as_ref()]).into())
+}
+
 fn create_private(path: &Path) -> io::Result<()> {
     // No other thread may lock the new file before its handle here is closed.
     static CREATING: Mutex<()> = Mutex::new(());
     let _creating = CREATING.lock();
-    let (mut folders, mut file) = (DirBuilder::new(), File::options());
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-        folders.mode(0o700);
-        file.mode(0o600);
-    }
-    folders.recursive(true).create(path.parent().unwrap_or(Path::new("")))?;
     // Closing any handle of a file drops this process's locks on it, so an existing one is not opened.
-    match file.write(true).create_new(true).open(path) {
+    match open_private(File::options().write(true).create_new(true), path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => {
             Err(io::ErrorKind::IsADirectory.into())
         }
@@ -68,20 +82,22 @@ fn create_private(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Takes over a file that SQLite finds empty, which someone else may have made.
-fn adopt(path: &Path, place: &str) -> Result<(), StoreError> {
+/// Of folders, only the default one is ctxfold's own. Any other may hold the user's files too.
+fn make_private(path: &Path) -> io::Result<()> {
+    let own = SqliteStore::default_path().ok().and_then(|file| file.parent()?.canonicalize().ok());
+    let folder = std::path::absolute(path)?.parent().and_then(|folder| folder.canonicalize().ok());
+    let own = own.filter(|own| Some(own) == folder.as_ref());
+    let beside = own.iter().flat_map(|own| [own.clone(), own.join("run.log")]);
+    files(path).into_iter().chain(beside).try_for_each(|path| tighten(&path))
+}
+
+/// A file that SQLite finds empty may have been made by someone else.
+fn check_empty(path: &Path, place: &str) -> Result<(), StoreError> {
     let failed = |why| StoreError::Other(format!("cannot open {place}: {why}"));
     let metadata = path.metadata().map_err(failed)?;
     // SQLite reads a file of one byte as empty.
     if metadata.len() == 1 || !metadata.is_file() {
         return Err(StoreError::Damaged(format!("{place} is not a ctxfold store")));
-    }
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::PermissionsExt;
-        if metadata.permissions().mode() & 0o077 != 0 {
-            std::fs::set_permissions(path, PermissionsExt::from_mode(0o600)).map_err(failed)?;
-        }
     }
     Ok(())
 }
@@ -136,7 +152,7 @@ fn migrate(db: &mut Connection, place: &str) -> Result<(), Fault> {
 mod tests {
     #[test]
     fn released_migrations_stay_as_they_are() {
-        let digests = super::MIGRATIONS.map(crate::store::upkeep::script_digest);
-        assert_eq!(digests[..2], ["xtrxdze89dnjje8h", "5vjxnx0vjk8p6w9g"]);
+        let digests = super::MIGRATIONS.map(crate::store::sql::script_digest);
+        assert_eq!(digests[..3], ["xtrxdze89dnjje8h", "5vjxnx0vjk8p6w9g", "08stqt7z849w6ctz"]);
     }
 }
