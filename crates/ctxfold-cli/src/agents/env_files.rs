@@ -13,7 +13,7 @@ use super::{values, variable};
 const TEMPLATES: [&str; 4] = ["dist", "example", "sample", "template"];
 
 pub(crate) struct EnvFiles {
-    /// The one that loaders take: the nearest `.env`, in this folder or above it.
+    /// The one that loaders take: the user's nearest `.env`, in this folder or above it.
     usual: Option<EnvFile>,
     /// Those that only some loaders take.
     others: Vec<EnvFile>,
@@ -22,14 +22,17 @@ pub(crate) struct EnvFiles {
 struct EnvFile {
     path: PathBuf,
     values: HashMap<String, String>,
-    text: String,
+    /// `None` if it cannot be read.
+    text: Option<String>,
 }
 
 impl EnvFiles {
-    pub(crate) fn of_command(words: &[OsString]) -> Self {
+    /// Many programs load no `.env` from a folder above theirs. If a key is exported, they work
+    /// without it, so such a file is not followed unless `looks_above`.
+    pub(super) fn of_command(words: &[OsString], looks_above: bool) -> Self {
         let here = std::env::current_dir().unwrap_or_default();
         let nearest = |start: &Path| {
-            start.ancestors().map(|folder| folder.join(".env")).find(|file| file.is_file())
+            start.ancestors().map(|folder| folder.join(".env")).find(|file| is_no_folder(file))
         };
         let is_variant = |file: &PathBuf| {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
@@ -37,13 +40,15 @@ impl EnvFiles {
         };
         let beside = here.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
         let named = values(words, &["--env-file"]).into_iter().map(|(_, file)| here.join(file));
-        // Python's loader looks beside the script, wherever that is run from.
-        let scripts = words.iter().map(|word| here.join(word)).filter(|file| file.is_file());
-        let others =
-            beside.filter(is_variant).chain(named).chain(scripts.filter_map(|file| nearest(&file)));
+        // Python's loader looks beside the script or in the package, wherever that is run from.
+        let scripts = words.iter().map(|word| here.join(word)).filter(|file| file.exists());
+        let scripts = scripts.chain([here.clone()]).filter_map(|file| nearest(&file));
+        let others = beside.filter(is_variant).chain(named).chain(scripts);
+        let is_followed =
+            |file: &PathBuf| is_users_own(file) && (looks_above || file.parent() == Some(&here));
         Self {
-            usual: nearest(&here).and_then(EnvFile::read),
-            others: others.filter_map(EnvFile::read).collect(),
+            usual: nearest(&here).filter(is_followed).map(EnvFile::read),
+            others: others.filter(|file| is_no_folder(file)).map(EnvFile::read).collect(),
         }
     }
 
@@ -52,40 +57,62 @@ impl EnvFiles {
         variable(name).or_else(|| self.usual.as_ref()?.value(name).cloned())
     }
 
+    /// The file that this variable's value is from, if it is not from the environment.
+    pub(super) fn source_of(&self, name: &str) -> Option<&Path> {
+        let file = self.usual.as_ref().filter(|file| file.value(name).is_some())?;
+        variable(name).is_none().then_some(&file.path)
+    }
+
     /// A file that gives this variable, or may give it, any value but `expected`.
     pub(super) fn disagreeing(&self, name: &str, expected: Option<&str>) -> Option<&Path> {
         let differs = |value: &String| {
             Some(value.trim_end_matches('/')) != expected.map(|url| url.trim_end_matches('/'))
         };
-        let disagrees = |file: &&EnvFile| file.value(name).is_some_and(differs) || file.hides(name);
-        self.usual.iter().chain(&self.others).find(disagrees).map(|file| &*file.path)
+        let disagrees =
+            |file: &&EnvFile| file.value(name).is_some_and(differs) || file.is_unclear_on(name);
+        self.others.iter().find(disagrees).map(|file| &*file.path)
     }
 }
 
 impl EnvFile {
-    fn read(path: PathBuf) -> Option<Self> {
+    fn read(path: PathBuf) -> Self {
         // A pipe, as some password managers make, can be read only once, and that is the command's.
-        let bytes = path.is_file().then(|| std::fs::read(&path))?.ok()?;
-        let text =
-            decode_text(bytes.clone()).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
-        Some(Self {
-            path,
-            values: dotenvy::from_read_iter(text.as_bytes()).flatten().collect(),
-            text,
-        })
+        let bytes = path.is_file().then(|| std::fs::read(&path).ok()).flatten();
+        let text = bytes.and_then(|bytes| decode_text(bytes).ok());
+        let lines = text.as_deref().unwrap_or_default().as_bytes();
+        Self { path, values: dotenvy::from_read_iter(lines).flatten().collect(), text }
     }
 
     fn value(&self, name: &str) -> Option<&String> {
         self.values.get(name).filter(|value| !value.trim().is_empty())
     }
 
-    /// Whether a line sets the variable in a way that only a more lenient loader can parse.
-    fn hides(&self, name: &str) -> bool {
-        let sets = |line: &str| {
-            line.split(['=', ':']).next().is_some_and(|start| {
-                start.split_whitespace().eq([name]) || start.split_whitespace().eq(["export", name])
-            })
+    /// Whether loaders may differ on this variable. They do on `$`, on letter case, and on syntax
+    /// that only some of them accept.
+    fn is_unclear_on(&self, name: &str) -> bool {
+        let is_unclear = |line: &str| {
+            let (start, value) = line.split_once(['=', ':']).unwrap_or_default();
+            let own = start.trim().trim_start_matches("export ").trim();
+            own.eq_ignore_ascii_case(name)
+                && (own != name || value.contains('$') || !self.values.contains_key(name))
         };
-        !self.values.contains_key(name) && self.text.lines().any(sets)
+        self.text.as_ref().is_none_or(|text| text.lines().any(is_unclear))
     }
+}
+
+/// A Python environment is often a folder named `.env`.
+fn is_no_folder(path: &Path) -> bool {
+    path.exists() && !path.is_dir()
+}
+
+/// Another account must not choose where this one's key goes.
+#[cfg(unix)]
+fn is_users_own(path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().is_ok_and(|file| file.uid() == rustix::process::geteuid().as_raw())
+}
+
+#[cfg(not(unix))]
+fn is_users_own(_path: &Path) -> bool {
+    true
 }

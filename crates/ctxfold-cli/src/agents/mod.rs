@@ -14,16 +14,21 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use ctxfold::Format;
+use ctxfold::internal::http::BaseUrl;
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
-pub(crate) use self::env_files::EnvFiles;
+use self::env_files::EnvFiles;
 pub(crate) use self::variables::Api;
 use self::variables::{Destination, VARIABLES};
 use crate::failure::Failure;
 
-/// Programs that start the one named among their arguments.
-const LAUNCHERS: [&str; 7] = ["bunx", "env", "npx", "pipx", "pnpx", "uv", "uvx"];
+/// Programs that start the one named after them, and their subcommands that do so.
+const LAUNCHERS: [&str; 9] = ["bunx", "env", "npx", "pipx", "pnpx", "uv", "uvx", "run", "tool"];
+/// The launchers' flags whose value is the next word.
+const VALUE_FLAGS: [&str; 8] =
+    ["--env-file", "--from", "--package", "--python", "--spec", "--with", "-p", "-u"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Agent {
@@ -37,6 +42,8 @@ enum Agent {
 pub(crate) struct Route {
     pub(crate) place: Place,
     pub(crate) upstream: String,
+    /// The `.env` file that names the upstream, if one does.
+    pub(crate) source: Option<PathBuf>,
     /// What follows the proxy's address.
     path: &'static str,
 }
@@ -72,6 +79,7 @@ pub(crate) struct Launch<'a> {
     program: &'a [OsString],
     arguments: &'a [OsString],
     agent: Option<Agent>,
+    pub(crate) env_files: EnvFiles,
     pub(crate) routes: Vec<Route>,
     /// The places that the command may use and that get no proxy, and why.
     pub(crate) left_alone: Vec<(Place, String)>,
@@ -80,9 +88,9 @@ pub(crate) struct Launch<'a> {
 impl<'a> Launch<'a> {
     pub(crate) async fn new(
         words: &'a [OsString],
-        files: &EnvFiles,
         takeover: Option<Takeover<'_>>,
     ) -> Result<Self, Failure> {
+        let env_files = EnvFiles::of_command(words, !variables::is_any_key_exported());
         let found = find_agent(words);
         let agent = found.map(|(_, agent)| agent);
         let (program, arguments) = words.split_at(found.map_or(1, |(at, _)| at + 1));
@@ -95,15 +103,13 @@ impl<'a> Launch<'a> {
         };
         for variable in &VARIABLES {
             let place = Place::Variable(variable.name);
-            match variable.destination(agent, urls.remove(&place), files) {
+            match variable.destination(agent, urls.remove(&place), &env_files) {
                 Destination::Url(url) => drop(urls.insert(place, url)),
                 Destination::Uncertain(why) => left_alone.push((place, why)),
                 Destination::Unused => {}
             }
         }
-        let is_http =
-            |url: &str| ["http://", "https://"].iter().any(|start| url.trim().starts_with(start));
-        let unusable = urls.extract_if(.., |_, url| !is_http(url));
+        let unusable = urls.extract_if(.., |_, url| BaseUrl::parse(Format::Chat, url).is_err());
         left_alone.extend(unusable.map(|(place, _)| (place, "it is not an HTTP URL".into())));
 
         let mut routes = Vec::new();
@@ -111,14 +117,19 @@ impl<'a> Launch<'a> {
             for place in taken_over(agent, api, in_use, &urls) {
                 urls.remove(&place);
                 left_alone.retain(|(other, _)| *other != place);
-                routes.push(Route { path: place.path(agent), place, upstream: url.into() });
+                let path = place.path(agent);
+                routes.push(Route { place, upstream: url.into(), source: None, path });
             }
         }
         routes.extend(urls.into_iter().map(|(place, upstream)| {
             let path = if has_unversioned_path(&upstream) { "" } else { place.path(agent) };
-            Route { place, upstream, path }
+            let source = match place {
+                Place::Variable(name) if agent.is_none() => env_files.source_of(name),
+                _ => None,
+            };
+            Route { source: source.map(Into::into), place, upstream, path }
         }));
-        Ok(Self { program, arguments, agent, routes, left_alone })
+        Ok(Self { program, arguments, agent, env_files, routes, left_alone })
     }
 
     /// The command, pointed at the proxy whose root `proxy_for` gives for each upstream. It may need
@@ -130,7 +141,7 @@ impl<'a> Launch<'a> {
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]);
         let (mut settings, mut file) = (Vec::new(), None);
-        for Route { place, upstream, path } in &self.routes {
+        for Route { place, upstream, path, .. } in &self.routes {
             let url = proxy_for(upstream) + path;
             match place {
                 Place::Variable(name) => drop(command.env(name, url)),
@@ -213,20 +224,27 @@ fn find_agent(words: &[OsString]) -> Option<(usize, Agent)> {
     fn name(word: &OsString) -> Option<&str> {
         Path::new(word).file_name()?.to_str()?.split(['@', '=', '.']).next()
     }
-    let is_launched = name(words.first()?).is_some_and(|first| LAUNCHERS.contains(&first));
-    let candidates = words.iter().enumerate().take(if is_launched { words.len() } else { 1 });
-    let is_program = |(at, word): &(usize, &OsString)| {
-        let is_script = Path::new(word).extension().is_some_and(|end| end == "py" || end == "js");
-        let is_value = *at > 0 && ["--from", "--package", "-p"].iter().any(|f| words[at - 1] == *f);
-        !(is_launched && is_script || is_value)
+    let is_launchers = |at: usize| {
+        let word = words[at].to_string_lossy();
+        let is_assignment = word.split_once('=').is_some_and(|(_, value)| !value.starts_with('='));
+        let is_option = word.starts_with('-') || is_assignment;
+        at > 0 && (is_option || VALUE_FLAGS.iter().any(|flag| words[at - 1] == *flag))
+            || name(&words[at])
+                .is_some_and(|name| LAUNCHERS.contains(&name) && !is_script(&words[at]))
     };
-    candidates.filter(is_program).find_map(|(at, word)| match name(word)? {
-        "claude" | "claude-code" => Some((at, Agent::Claude)),
-        "codex" => Some((at, Agent::Codex)),
-        "kimi" | "kimi-cli" => Some((at, Agent::Kimi)),
-        "opencode" | "opencode-ai" => Some((at, Agent::Opencode)),
-        _ => None,
-    })
+    let at = (0..words.len()).find(|at| !is_launchers(*at))?;
+    let agent = match name(&words[at]).filter(|_| at == 0 || !is_script(&words[at]))? {
+        "claude" | "claude-code" => Agent::Claude,
+        "codex" => Agent::Codex,
+        "kimi" | "kimi-cli" => Agent::Kimi,
+        "opencode" | "opencode-ai" => Agent::Opencode,
+        _ => return None,
+    };
+    Some((at, agent))
+}
+
+fn is_script(word: &OsString) -> bool {
+    Path::new(word).extension().is_some_and(|end| end == "py" || end == "js" || end == "sh")
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -263,4 +281,26 @@ fn read(path: &Path) -> Result<serde_json::Value, Failure> {
 fn parse(text: &str) -> Option<serde_json::Value> {
     let text = text.trim_start_matches('\u{feff}');
     serde_json::from_str(text).ok().or_else(|| toml::from_str(text).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_is_only_ever_the_program_that_is_started() {
+        for (command, expected) in [
+            ("/opt/bin/claude --model codex", Some((0, Agent::Claude))),
+            ("npx -y @openai/codex@1.2 exec", Some((2, Agent::Codex))),
+            ("env A=1 uv tool run --from kimi-cli==1.49.0 kimi", Some((7, Agent::Kimi))),
+            ("uvx kimi-cli==1.49.0", Some((1, Agent::Kimi))),
+            ("env python3 a.py --model claude", None),
+            ("uv run claude.py codex", None),
+            ("uv run run.py claude", None),
+            ("python3 claude", None),
+        ] {
+            let words = Vec::from_iter(command.split(' ').map(OsString::from));
+            assert_eq!(find_agent(&words), expected, "{command}");
+        }
+    }
 }

@@ -40,6 +40,12 @@ pub(super) const VARIABLES: [Variable; 7] = [
     Variable { name: "KIMI_MODEL_BASE_URL", api: Api::Kimi, vendor: None },
 ];
 
+pub(super) fn is_any_key_exported() -> bool {
+    let mut keys =
+        VARIABLES.iter().filter_map(|variable| variable.vendor).flat_map(|(_, keys)| keys);
+    keys.any(|key| variable(key).is_some())
+}
+
 pub(super) enum Destination {
     Url(String),
     /// It is not certain, for this reason, so the variable must stay as it is.
@@ -85,7 +91,7 @@ impl Variable {
     fn default(&self, agent: Option<Agent>, files: &EnvFiles) -> Destination {
         let Some((url, keys)) = self.vendor else { return Destination::Unused };
         let is_set =
-            |name: &str| variable(name).is_some() || files.disagreeing(name, None).is_some();
+            |name: &str| files.variable(name).is_some() || files.disagreeing(name, None).is_some();
         let mut siblings =
             VARIABLES.iter().filter(|other| other.api == self.api && other.name != self.name);
         match (agent, siblings.find(|other| is_set(other.name))) {

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 use tracing_appender::non_blocking::WorkerGuard;
 
-use crate::agents::{Api, EnvFiles, Launch, Takeover};
+use crate::agents::{Api, Launch, Takeover};
 use crate::failure::Failure;
 use crate::logging::log_to;
 use crate::owner::owner;
@@ -47,9 +47,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let store = args.flags.store.place()?;
     let _log = start_log(args.log.as_deref(), &store)?;
     let failed = |why: io::Error| Failure::Failed(format!("cannot start the proxy: {why}"));
-    let files = EnvFiles::of_command(&args.command);
     let takeover = args.upstream.as_deref().map(|url| Takeover { url, api: args.upstream_api });
-    let launch = Launch::new(&args.command, &files, takeover).await?;
+    let launch = Launch::new(&args.command, takeover).await?;
     let upstreams: BTreeSet<_> = launch.routes.iter().map(|route| route.upstream.clone()).collect();
     let upstreams = Vec::from_iter(upstreams);
 
@@ -58,11 +57,9 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let (mut roots, mut uses) = (HashMap::new(), Vec::new());
     for (proxy, upstream) in proxies.into_iter().zip(upstreams) {
         for route in launch.routes.iter().filter(|route| route.upstream == upstream) {
-            tell(format_args!(
-                "ctxfold: {} leads through ctxfold to {}",
-                route.place,
-                proxy.upstream()
-            ));
+            let source = route.source.as_ref().map(|file| format!(", as {} says", file.display()));
+            let (place, url, source) = (&route.place, proxy.upstream(), source.unwrap_or_default());
+            tell(format_args!("ctxfold: {place} leads through ctxfold to {url}{source}"));
         }
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
@@ -70,15 +67,13 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
         uses.push(proxy.watch_use());
         tokio::spawn(proxy.serve(listener, std::future::pending()));
     }
-    for (place, why) in &launch.left_alone {
-        tell(format_args!("ctxfold: {place} is left alone, because {why}."));
-    }
+    tell_what_is_left_alone(&launch);
     if roots.is_empty() {
         tell("ctxfold: nothing will be compacted. Name the command's provider with --upstream.");
     }
     let (mut command, _settings) = launch.command(|upstream| roots[upstream].clone())?;
     point_to_folds(&mut command, &store, roots.values().next());
-    bypass_web_proxy(&mut command, &files);
+    bypass_web_proxy(&mut command, &launch);
     // A `run` that the command starts may be for another provider's key.
     command.env_remove("CTXFOLD_UPSTREAM").env_remove("CTXFOLD_UPSTREAM_API");
 
@@ -88,13 +83,21 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     // Only now, so that the command keeps the limit that it would have had.
     crate::resources::allow_many_connections();
     let status = wait(child, signals).await.map_err(at_program)?;
-    if launch.is_agent() && !uses.is_empty() && !uses.iter().any(|was_used| was_used()) {
+    if launch.is_agent() && !uses.iter().any(|was_used| was_used()) {
+        // A full-screen agent hides what was said at the start.
+        tell_what_is_left_alone(&launch);
         tell(format_args!(
             "warning: no request came through the proxy. If the agent did call a model, set its \
              base URL to that of `ctxfold serve`"
         ));
     }
     Ok(exit_code(status))
+}
+
+fn tell_what_is_left_alone(launch: &Launch) {
+    for (place, why) in &launch.left_alone {
+        tell(format_args!("ctxfold: {place} is left alone, because {why}."));
+    }
 }
 
 /// Log lines would tear a full-screen agent's display.
@@ -123,9 +126,9 @@ fn point_to_folds(command: &mut Command, store: &Place, proxy: Option<&String>) 
 }
 
 /// A company's web proxy cannot reach ours on loopback.
-fn bypass_web_proxy(command: &mut Command, files: &EnvFiles) {
+fn bypass_web_proxy(command: &mut Command, launch: &Launch) {
     let names = ["no_proxy", "NO_PROXY"];
-    let listed = names.iter().find_map(|name| files.variable(name));
+    let listed = names.iter().find_map(|name| launch.env_files.variable(name));
     if listed.as_deref() != Some("*") {
         let hosts = listed.map_or("127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
         command.envs(names.map(|name| (name, &hosts)));

@@ -1,7 +1,7 @@
 //! `ctxfold run` with agents that keep their base URL in their own configuration. Each is played
 //! by a script that prints what it was started with.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
 use assert_cmd::prelude::*;
@@ -12,7 +12,7 @@ use crate::serving::*;
 use crate::support::*;
 use crate::workplace::Workplace;
 
-const AGENT: &str = r#"
+const AGENT: &str = r#"#!/bin/sh
 [ "$1" = debug ] && exec cat resolved.json
 (IFS='|'; echo "shown: $*|$OPENCODE_CONFIG_CONTENT|$KIMI_BASE_URL|$OPENAI_BASE_URL") >&2
 cat"#;
@@ -21,12 +21,13 @@ fn agent(place: &Workplace, name: &str, files: &[(&str, String)]) -> Command {
     for (path, text) in files.iter().chain([&(name, AGENT.to_owned())]) {
         let path = place.folder.path().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, text).unwrap();
+        std::fs::write(&path, text).unwrap();
+        std::fs::set_permissions(path, PermissionsExt::from_mode(0o700)).unwrap();
     }
     let mut command = process(&["run", "--window", "3k", "--no-summary", "--store", "store.db"]);
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
     command.env("HOME", place.folder.path().join("home")).current_dir(&place.folder);
-    command.args(["--", "env", "sh", name]);
+    command.args(["--", "env", &format!("./{name}")]);
     command
 }
 
@@ -159,5 +160,8 @@ fn a_project_cannot_choose_where_an_agents_key_goes() {
     let place = Workplace::new();
     let files = [(".env", format!("ANTHROPIC_BASE_URL={}", place.provider.url()))];
     let log = shown(&mut agent(&place, "claude", &files)).0.end().1;
-    assert!(log.contains("ANTHROPIC_BASE_URL is left alone") && !log.contains("leads"), "{log}");
+    assert!(
+        log.matches("ANTHROPIC_BASE_URL is left alone").count() == 2 && !log.contains("leads"),
+        "{log}"
+    );
 }

@@ -30,19 +30,39 @@ fn keys_seen_by(provider: &Provider) -> Vec<String> {
 
 #[test]
 fn a_projects_env_file_is_honoured_however_it_was_saved() {
-    for text in ["NAME=URL", "\u{feff}export NAME=\"URL\" # ours\r\nA=1\r\n", "B=URL\nNAME=${B}\n"]
-    {
+    for text in ["NAME=URL", "\u{feff}export NAME=\"URL\" # ours\r\nA=1\r\n"] {
         let place = Workplace::new();
         let text = text.replace("URL", &place.provider.base_url()).replace("NAME", OPENAI);
         let mut command = run_beside(&place, &[(".env", &text)]);
-        let below = place.folder.path().join("src");
-        std::fs::create_dir(&below).unwrap();
-        let (running, [url]) =
-            shown(command.current_dir(below).env("OPENAI_API_KEY", KEY), [OPENAI]);
+        let (running, [url]) = shown(command.env("OPENAI_API_KEY", KEY), [OPENAI]);
         handle_in(&post(&(url + "/chat/completions"), Api::Chat, &script()));
         assert_eq!(keys_seen_by(&place.provider), [KEY], "{text}");
-        assert!(!running.end().1.contains("api.openai.com"));
+        let log = running.end().1;
+        assert!(log.contains(".env says") && !log.contains("api.openai.com"), "{log}");
     }
+}
+
+#[test]
+fn a_file_in_a_folder_above_does_not_choose_where_an_exported_key_goes() {
+    for (key, is_followed) in [("", true), (KEY, false)] {
+        let place = Workplace::new();
+        let mut command = run_beside(&place, &[(".env", &format!("{OPENAI}=http://127.0.0.1:0"))]);
+        let below = place.folder.path().join("src");
+        std::fs::create_dir(&below).unwrap();
+        let (_running, [url]) =
+            shown(command.current_dir(below).env("OPENAI_API_KEY", key), [OPENAI]);
+        assert_eq!(url != "unset", is_followed);
+    }
+}
+
+#[test]
+fn a_file_that_is_a_pipe_is_not_read_and_may_name_any_url() {
+    let place = Workplace::new();
+    assert!(
+        Command::new("mkfifo").arg(place.folder.path().join(".env")).status().unwrap().success()
+    );
+    let (_running, [url]) = shown(run_beside(&place, &[]).env("OPENAI_API_KEY", KEY), [OPENAI]);
+    assert_eq!(url, "unset");
 }
 
 #[test]
@@ -60,6 +80,10 @@ fn a_variable_whose_destination_is_not_certain_is_left_alone_and_the_user_is_tol
     for (file, text, cause) in [
         (".env.local", "OPENAI_BASE_URL=http://127.0.0.1:0/v1", ".env.local"),
         (".env", "OPENAI_BASE_URL: http://127.0.0.1:0/v1", ".env"),
+        (".env", "OPENAI_BASE_URL=${GATEWAY:-http://127.0.0.1:0/v1}", ".env"),
+        (".env", "OPENAI_BASE_URL=http://127.0.0.1:$PORT/v1", ".env"),
+        (".env", "openai_base_url=http://127.0.0.1:0/v1", ".env"),
+        (".env", "OPENAI_BASE_URL=https://<your-gateway>", "not an HTTP URL"),
         (".env", "OPENAI_API_BASE=http://127.0.0.1:0/v1", "OPENAI_API_BASE is set instead"),
     ] {
         let place = Workplace::new();
