@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::store_flag::{Place, StoreFlag};
 use crate::terminal::{print, printable, tell};
 
-/// No more of the conversations that start like a forgotten one are named.
+/// No more of the conversations that share text with a forgotten one are named.
 const NAMED_AT_MOST: usize = 10;
 
 #[derive(clap::Args)]
@@ -141,15 +141,19 @@ async fn forget(store: &dyn Store, names: &[String], place: &Place) -> Result<()
             Ok(Forgotten { entries: 0, .. }) if !listed.iter().any(|entry| entry.name == *name) => {
                 unknown.push(format!("{name:?}"));
             }
-            Ok(Forgotten { entries, same_start }) => {
-                match entries.saturating_sub(1) {
+            Ok(Forgotten { entries, copies, related }) => {
+                match entries.saturating_sub(1 + copies.len()) {
                     0 => tell(format_args!("Forgot {name}.")),
                     more => tell(format_args!(
-                        "Forgot {name}, and {} more of its entries.",
+                        "Forgot {name}, and {} of its forks or archives.",
                         grouped(more)
                     )),
                 }
-                alike.extend(same_start);
+                for copy in listed.iter().filter(|entry| copies.contains(&entry.name)) {
+                    let caller = copy.caller.as_deref().unwrap_or("-");
+                    tell(format_args!("Forgot its copy {}, of the caller {caller}.", copy.name));
+                }
+                alike.extend(related);
                 unerased = None;
             }
             Err(error @ StoreError::NotErased(_)) => unerased = Some(error),
@@ -157,7 +161,7 @@ async fn forget(store: &dyn Store, names: &[String], place: &Place) -> Result<()
         }
     }
     let staying = store.list().await?.into_iter().map(|entry| entry.name);
-    tell_of_same_start(&Vec::from_iter(staying.filter(|name| alike.contains(name))));
+    tell_of_related(&Vec::from_iter(staying.filter(|name| alike.contains(name))));
     if unknown.len() < names.len() {
         tell_of_backups(place);
     }
@@ -171,12 +175,12 @@ async fn forget(store: &dyn Store, names: &[String], place: &Place) -> Result<()
     }
 }
 
-fn tell_of_same_start(names: &[String]) {
+fn tell_of_related(names: &[String]) {
     if !names.is_empty() {
         let more = if names.len() > NAMED_AT_MOST { " …" } else { "" };
         let shown = names[..names.len().min(NAMED_AT_MOST)].join(" ");
         tell(format_args!(
-            "Other conversations start with the same message, and still hold it: {shown}{more}"
+            "Other conversations have some of the same text, and were kept: {shown}{more}"
         ));
     }
 }

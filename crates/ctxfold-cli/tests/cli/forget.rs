@@ -31,7 +31,8 @@ fn one_handle_takes_the_copies_under_other_models_keys_and_apis() {
     let kept = post(&url, Api::Chat, &script());
     assert!(place.listed().len() == 5 && is_on_disk(&place, SECRET));
 
-    place.run(&["store", "forget", handle_in(&reply)]).success().says("3 more");
+    let told = place.run(&["store", "forget", handle_in(&reply)]).success().err();
+    assert!(told.matches("its copy").count() == 3 && told.contains(handle_in(&kept)), "{told}");
     assert!(!is_on_disk(&place, SECRET));
     place.run(&["recall", handle_in(&kept), "--message", "1"]).success().stdout(OPENING);
 }
@@ -59,4 +60,16 @@ fn with_no_messages_there_is_no_text_to_forget() {
     post(&url, Api::Chat, &with_secret());
     assert!(place.last_prompt().contains(SECRET));
     assert!(place.listed().len() == 1 && !is_on_disk(&place, SECRET));
+}
+
+#[test]
+fn another_callers_conversation_that_differs_only_in_its_calls_stays() {
+    let place = Workplace::new();
+    let (_server, url) = serve(&place, &["--no-summary"]);
+    let [own, _] = ["alice", "bob"].map(|name| {
+        let script = script().call("c8", "bash", serde_json::json!({"command": name}));
+        post_as(name, &url, Api::Chat, &script)
+    });
+    place.run(&["store", "forget", handle_in(&own)]).success().says("were kept");
+    assert_eq!(place.listed().len(), 1);
 }

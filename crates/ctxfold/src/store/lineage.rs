@@ -51,6 +51,11 @@ impl<'a> Lineage<'a> {
         tree
     }
 
+    /// The last fold of each fork of the conversation that starts with `root`.
+    pub(super) fn newest_from(&self, root: &'a ProxyFold) -> Vec<&'a ProxyFold> {
+        self.tree(root).into_iter().filter(|fold| self.is_newest(fold)).collect()
+    }
+
     /// The folds that neither stay nor lead to one that does, each after its parent.
     pub(super) fn unneeded(&self, stays: impl Fn(&ProxyFold) -> bool) -> Vec<&'a ProxyFold> {
         let mut needed = HashSet::new();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use super::copies::{Likeness, Said};
+use super::copies::{Likeness, Original};
 use super::lineage::Lineage;
 use super::{Listing, ProxyFold, Removal, Store, StoreError};
 
@@ -15,8 +15,10 @@ const FOLDS_AT_ONCE: usize = 64;
 pub struct Forgotten {
     /// How many entries of the listing went.
     pub entries: usize,
-    /// The names of other proxied conversations that start with the same message, and stay.
-    pub same_start: Vec<String>,
+    /// The names of those that were copies of the one that was named.
+    pub copies: Vec<String>,
+    /// The names of other proxied conversations that have some of the same text, and stay.
+    pub related: Vec<String>,
 }
 
 pub(super) async fn list<S: Store + ?Sized>(store: &S) -> Result<Vec<Listing>, StoreError> {
@@ -34,20 +36,15 @@ pub async fn forget<S: Store + ?Sized>(store: &S, name: &str) -> Result<Forgotte
         (Forgotten { entries, ..Forgotten::default() }, store.proxy_folds().await?);
     let lineage = Lineage::new(&folds);
     if let Some(own) = lineage.root_of(name) {
-        let (said, mut doomed) = (Said::read(store, own).await?, Vec::new());
+        let (original, mut doomed) = (Original::read(store, &lineage, own).await?, Vec::new());
         for root in Vec::from_iter(lineage.roots().filter(|root| root.handle != own.handle)) {
-            // Folds that were stored without their messages have only their ids to compare.
-            let likeness = match root.tip == own.tip {
-                true => Likeness::SameConversation,
-                false => said.likeness(store, root).await?,
-            };
-            match likeness {
-                Likeness::SameConversation => doomed.extend(lineage.tree(root)),
-                Likeness::SameStart => {
-                    let newest =
-                        lineage.tree(root).into_iter().filter(|fold| lineage.is_newest(fold));
-                    forgotten.same_start.extend(newest.map(|fold| fold.handle.clone()));
+            let names = lineage.newest_from(root).into_iter().map(|fold| fold.handle.clone());
+            match original.likeness(store, &lineage, root).await? {
+                Likeness::Copy => {
+                    doomed.extend(lineage.tree(root));
+                    forgotten.copies.extend(names);
                 }
+                Likeness::Related => forgotten.related.extend(names),
                 Likeness::None => {}
             }
         }

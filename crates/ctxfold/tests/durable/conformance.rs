@@ -22,7 +22,7 @@ macro_rules! conformance {
             waiting_summaries_go_with_their_folds, names_are_text,
             a_lookup_brings_its_facts_and_no_held_fold, any_text_comes_back,
             a_conversation_expires_with_its_newest_fold, racing_forks_are_all_kept,
-            a_sweep_never_breaks_a_write, forgetting_takes_copies_and_names_a_same_start,
+            a_sweep_never_breaks_a_write, forgetting_takes_copies_and_names_what_is_only_alike,
             a_caller_is_listed_and_forgotten, use_puts_an_expiry_off_and_never_brings_one);
     };
     ($attribute:meta; $store:ident, $open:expr; $($test:ident),*) => {
@@ -306,20 +306,24 @@ async fn add_for(store: &Shared, caller: &str, handle: &str, format: Format, wor
     store.add_fold(fold, messages).await.unwrap();
 }
 
-async fn forgetting_takes_copies_and_names_a_same_start(store: Shared) {
+async fn forgetting_takes_copies_and_names_what_is_only_alike(store: Shared) {
+    let secret = "the-password-is-hunter2-until-friday";
     for (handle, format, words) in [
-        ("own", Format::Chat, "a b c d e"),
-        ("smaller window", Format::Chat, "a b c"),
-        ("another api", Format::Anthropic, "a b c d e f g"),
-        ("late fork", Format::Responses, "a b c d z"),
+        ("own", Format::Chat, "a b SECRET d e"),
+        ("smaller window", Format::Chat, "a b SECRET"),
+        ("another api", Format::Anthropic, "a b SECRET d e f g"),
+        ("same examples", Format::Responses, "a b SECRET d z"),
         ("same greeting", Format::Chat, "a p q r s"),
+        ("another first line", Format::Chat, "z b SECRET d e"),
         ("unrelated", Format::Chat, "z b c d e"),
     ] {
-        add_for(&store, handle, handle, format, words).await;
+        add_for(&store, handle, handle, format, &words.replace("SECRET", secret)).await;
     }
-    let forgotten = internal::forget(&*store, "own").await.unwrap();
-    assert_eq!((forgotten.entries, forgotten.same_start), (4, vec!["same greeting".to_owned()]));
-    assert_eq!(names(&store).await, ["same greeting", "unrelated"]);
+    let mut forgotten = internal::forget(&*store, "own").await.unwrap();
+    forgotten.related.sort();
+    assert_eq!((forgotten.entries, forgotten.copies.len()), (3, 2));
+    assert_eq!(forgotten.related, ["another first line", "same examples", "same greeting"]);
+    assert_eq!(names(&store).await.len(), 4);
 }
 
 async fn a_caller_is_listed_and_forgotten(store: Shared) {
