@@ -173,7 +173,7 @@ def test_slow_and_vanishing_clients_hold_up_nobody(gateway: Gateway) -> None:
     proxy = gateway.replica("--no-summary")
     talk = about_to_fold([proxy])
     body = talk.body()
-    head = f"POST /v1/messages HTTP/1.1\r\nhost: proxy\r\nx-api-key: {talk.key}\r\n"
+    head = f"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\nx-api-key: {talk.key}\r\n"
     whole = f"{head}content-length: {len(body)}\r\n\r\n".encode() + body
 
     def begin(length: int) -> socket.socket:

@@ -92,11 +92,12 @@ def test_a_step_with_no_new_fold_takes_one_round_trip(
         turns.clear()
         on_path.clear()
         before, talk = talk, talk.steps(proxies, 1)
-        # P and Q start a statement. An earlier step's facts may be written only now.
+        # P and Q start a statement. An earlier step's facts and renewal may be written only now.
         statements = [turn for turn in on_path if turn[:1] in b"PQ"]
         own_count = f'[{len(before.messages)},"'.encode()
         waited = [s for s in statements if b"INTO ctxfold.facts" not in s or own_count in s]
         waited = [s for s in waited if b"DELETE FROM ctxfold.facts" not in s]
+        waited = [s for s in waited if b"UPDATE ctxfold.folds" not in s]
         if talk.handle == before.handle:
             counts.append(len(waited))
     assert talk.handle

@@ -16,9 +16,9 @@ pub(super) const LIST_PROXY_FOLDS: &str = "
     SELECT handle, parent, tip, len, format, scope, lookup, created, expires
     FROM folds WHERE lookup IS NOT NULL";
 
-/// A null, which stands for never, wins on either side.
-pub(super) const RENEW_FOLD: &str = "
-    UPDATE folds SET created = $1,
+/// Follows `UPDATE folds`. A null, which stands for never, wins on either side.
+pub(super) const RENEWAL: &str = "
+    SET created = $1,
         expires = CASE WHEN expires IS NULL OR expires > $2 THEN expires ELSE $2 END
     WHERE handle = $3";
 

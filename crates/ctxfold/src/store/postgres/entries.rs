@@ -1,6 +1,6 @@
 //! Listing and removing entries, with the statements that SQLite runs too.
 
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use tokio_postgres::Row;
 
@@ -31,11 +31,6 @@ pub(super) async fn proxy_folds(db: &Db) -> Result<Vec<ProxyFold>, Fault> {
         })
     };
     db.rows(sql::LIST_PROXY_FOLDS, &[]).await?.iter().map(read).collect()
-}
-
-pub(super) async fn renew(db: &Db, handle: &str, expires: Option<SystemTime>) -> Result<(), Fault> {
-    let (now, expires) = (sql::now(), expires.map(sql::millis));
-    db.rows(sql::RENEW_FOLD, &[&now, &expires, &handle.as_bytes()]).await.map(drop)
 }
 
 pub(super) async fn remove(db: &Db, removal: &Removal) -> Result<usize, Fault> {

@@ -27,7 +27,7 @@ use self::url::Address;
 use super::sql::{millis, now};
 use super::{
     Conversation, FoldQuery, Found, Listing, Mark, ProxyFold, Removal, Store, StoreError,
-    StoredFold, StoredMessage, Tip, Update,
+    StoredFold, StoredMessage, Tip, Update, sql,
 };
 
 /// A [`Store`] in PostgreSQL, for many processes on many machines. Its clones share one pool.
@@ -236,8 +236,17 @@ impl Store for PostgresStore {
         handle: &str,
         expires: Option<SystemTime>,
     ) -> Result<(), StoreError> {
-        self.write(schema::SHARED, |db| async move { entries::renew(&db, handle, expires).await })
-            .await
+        // One statement, so that it waits for no turn behind the writers of new folds.
+        let renew = format!(
+            "UPDATE ctxfold.folds {} AND EXISTS
+                 (SELECT FROM ctxfold.store WHERE version = {VERSION} AND secret = $4)",
+            sql::RENEWAL
+        );
+        self.run(|db| async move {
+            let (handle, expires) = (handle.as_bytes(), expires.map(millis));
+            db.rows(&renew, &[&now(), &expires, &handle, &&self.secret[..]]).await.map(drop)
+        })
+        .await
     }
 
     async fn named(&self) -> Result<Vec<Listing>, StoreError> {

@@ -236,7 +236,8 @@ impl Store for SqliteStore {
     ) -> Result<(), StoreError> {
         let handle = handle.to_owned();
         self.write(move |db| {
-            db.execute(sql::RENEW_FOLD, params![now(), expires.map(millis), handle])?;
+            let renew = format!("UPDATE folds {}", sql::RENEWAL);
+            db.execute(&renew, params![now(), expires.map(millis), handle])?;
             Ok(())
         })
         .await
