@@ -1,7 +1,7 @@
 """How time and memory grow with the input. Run it by name, with a release build and `-s`."""
 
 import json
-import resource
+import re
 import subprocess
 from http.client import HTTPConnection
 from pathlib import Path
@@ -36,16 +36,18 @@ def work(steps: int, lines: int = 20) -> list[Message]:
 @pytest.mark.parametrize("window", ["32k", "1m"])
 @pytest.mark.parametrize("command", ["replay", "report -o -"])
 def test_time(ctxfold: Path, command: str, window: str) -> None:
-    def seconds(steps: int) -> float:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        arguments = [str(ctxfold), *command.split(), "-", "--window", window]
-        given = json.dumps(work(steps)).encode()
-        subprocess.run(arguments, input=given, capture_output=True, check=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    """Valgrind counts instructions, which other work on the machine does not change."""
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]
 
-    small, large = seconds(4_000), seconds(40_000)
-    print(f"\n{command}, {window}: {small:.2f} s, {large:.2f} s, {large / small:.1f} times")
+    def billions(steps: int) -> float:
+        arguments = [*counter, str(ctxfold), *command.split(), "-", "--window", window]
+        given = json.dumps(work(steps))
+        done = subprocess.run(arguments, input=given, capture_output=True, text=True, check=True)
+        (count,) = re.findall(r"I +refs: +([\d,]+)", done.stderr)
+        return int(count.replace(",", "")) / 1e9
+
+    small, large = billions(4_000), billions(40_000)
+    print(f"\n{command}, {window}: {small:.1f} and {large:.1f} billion, {large / small:.1f} times")
 
 
 def large_request(shape: str) -> list[Message]:

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
@@ -34,10 +34,18 @@ def upstream(provider_bin: Path) -> Iterator[str]:
 
 
 @contextmanager
-def serving(program: Path, upstream: str, *flags: str, **options: Any) -> Iterator[servers.Proxy]:
+def serving(
+    program: Path,
+    upstream: str,
+    *flags: str,
+    user: int | None = None,
+    preexec_fn: Callable[[], None] | None = None,
+) -> Iterator[servers.Proxy]:
     """A proxy whose log is a pipe that is read only up to its address."""
     command = [str(program), "serve", "--upstream", upstream, "--listen", "0", "--no-summary"]
-    with subprocess.Popen([*command, *flags], stderr=subprocess.PIPE, **options) as process:
+    with subprocess.Popen(
+        [*command, *flags], stderr=subprocess.PIPE, user=user, preexec_fn=preexec_fn
+    ) as process:
         try:
             assert process.stderr
             line = next(line for line in process.stderr if b"listening on" in line)

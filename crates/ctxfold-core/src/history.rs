@@ -25,6 +25,8 @@ pub struct History {
     /// How many messages came before `messages` and are no longer held.
     released: usize,
     messages: Vec<Message>,
+    /// The positions of the held messages that have a cache marker, so that no view has to search.
+    marked: Vec<usize>,
     /// What the ledger knows of the first `index.len()` messages.
     index: Arc<Index>,
     fold: Option<Arc<Fold>>,
@@ -42,6 +44,7 @@ impl History {
             pinned: Vec::new(),
             released: 0,
             messages: Vec::new(),
+            marked: Vec::new(),
             index: Arc::default(),
             fold: None,
         }
@@ -66,6 +69,7 @@ impl History {
         if self.is_empty() && belongs_to_fixed_part(&message) {
             self.fixed.push(message);
         } else {
+            self.marked.extend(message.shape.cache_marker.as_ref().map(|_| self.len()));
             self.messages.push(message);
         }
         Ok(())
@@ -183,6 +187,12 @@ impl History {
         &self.messages[..self.messages.len() - self.since(position).len()]
     }
 
+    /// The last held message before `position` that has a cache marker.
+    pub(crate) fn last_marked_before(&self, position: usize) -> Option<&Message> {
+        let earlier = &self.marked[..self.marked.partition_point(|at| *at < position)];
+        self.message(earlier.last()? + 1)
+    }
+
     /// The index of the whole history.
     pub(crate) fn indexed(&self) -> Arc<Index> {
         let mut index = Arc::clone(&self.index);
@@ -260,11 +270,15 @@ impl History {
         let count = self.before(position).len();
         self.messages.drain(..count);
         self.released += count;
+        self.marked.retain(|at| *at >= self.released);
     }
 
     /// Takes back the last of the released messages.
     pub fn restore(&mut self, messages: Vec<Message>) {
         self.released -= messages.len();
+        let marked =
+            (self.released..).zip(&messages).filter(|(_, m)| m.shape.cache_marker.is_some());
+        self.marked.splice(..0, marked.map(|(position, _)| position));
         self.messages.splice(..0, messages);
     }
 

@@ -37,9 +37,9 @@ impl Message {
         }
     }
 
-    /// This message with the last marker among `originals` on its last block.
-    pub(crate) fn marked_like(&self, originals: &[Message]) -> Self {
-        let marker = originals.iter().rev().find_map(|m| m.shape.cache_marker.as_deref());
+    /// This message with the marker of `original` on its last block.
+    pub(crate) fn marked_like(&self, original: Option<&Message>) -> Self {
+        let marker = original.and_then(|original| original.shape.cache_marker.as_deref());
         let Some(marker) = marker else { return self.clone() };
         let mut blocks = self.blocks();
         let Some(last) = blocks.last_mut() else { return self.clone() };

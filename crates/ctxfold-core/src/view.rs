@@ -17,13 +17,13 @@ pub(crate) fn project(history: &History, fold: Option<&Fold>) -> Vec<Message> {
     let mut tail = history.since(fold.cut).to_vec();
     for (position, clipped) in &fold.clipped {
         if let Some(kept) = position.checked_sub(fold.cut).and_then(|at| tail.get_mut(at)) {
-            *kept = clipped.marked_like(std::slice::from_ref(kept));
+            *kept = clipped.marked_like(Some(kept));
         }
     }
     let mut rest = pairing::repair(&tail);
 
     if let Some(note) = &fold.note {
-        let note = note.marked_like(history.before(fold.cut));
+        let note = note.marked_like(history.last_marked_before(fold.cut));
         match rest.first_mut() {
             // Many chat templates refuse two user messages in a row.
             Some(first) if first.role() == Role::User => *first = first.after(&note),

@@ -109,8 +109,10 @@ impl<'a> Launch<'a> {
                 Destination::Unused => {}
             }
         }
-        let unusable = urls.extract_if(.., |_, url| BaseUrl::parse(Format::Chat, url).is_err());
-        left_alone.extend(unusable.map(|(place, _)| (place, "it is not an HTTP URL".into())));
+        let (mut urls, unusable): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            urls.into_iter().partition(|(_, url)| BaseUrl::parse(Format::Chat, url).is_ok());
+        left_alone
+            .extend(unusable.into_keys().map(|place| (place, "it is not an HTTP URL".into())));
 
         let mut routes = Vec::new();
         if let Some(Takeover { url, api }) = takeover {
