@@ -1,42 +1,27 @@
 //! A request body, as the proxy splits it without the parser. The first line is the window.
 #![no_main]
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use ctxfold::{Compactor, Format};
-use ctxfold_core::{Memo, Noted, Request, chain_ids};
+use ctxfold_core::{ReadCache, Request, chain_ids};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target};
 use serde_json::value::RawValue;
 
-#[derive(Default)]
-struct Remembered(RefCell<HashMap<[u8; 32], Noted>>);
-
-impl Memo for Remembered {
-    fn get(&self, key: &[u8; 32]) -> Option<Noted> {
-        self.0.borrow().get(key).cloned()
-    }
-
-    fn put(&self, key: [u8; 32], noted: Noted) {
-        self.0.borrow_mut().insert(key, noted);
-    }
-}
-
 fn check(format: Format, body: &str, window: usize) -> Option<()> {
-    let memo = Remembered::default();
-    let read = |text: &str| Request::parse(format, Arc::new(text.into()), &memo).ok();
+    let cache = ReadCache::default();
+    let read = |text: &str| Request::parse(format, Arc::new(text.into()), &cache);
     let assert_json = |text: &str| {
         serde_json::from_str::<&RawValue>(text).unwrap_or_else(|why| panic!("{why}:\n{text}"));
     };
     let mut request = read(body)?;
     assert_json(body);
-    let again = read(body).expect("the memo changes nothing");
+    let again = read(body).expect("the cache changes nothing");
     assert_eq!(chain_ids("", &again.history), chain_ids("", &request.history));
 
-    let budget = Compactor::default().budget(window, request.output_cap()).ok()?;
+    let budget = Compactor::default().budget(window, request.output_cap().asked).ok()?;
     ctxfold_fuzz::compact(&mut request.history, budget);
-    let sent = request.outbound(&budget).body?;
+    let sent = request.body(Some(budget.reserve()).filter(|cap| *cap > 0))?;
     assert_json(&sent);
     let reread = read(&sent).unwrap_or_else(|| panic!("what was sent is unreadable:\n{sent}"));
     if request.history.fold().is_some() {

@@ -1,11 +1,12 @@
 //! A strategy with its settings, and the jobs that it can start.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use ctxfold::internal::http::usage_of;
-use ctxfold::internal::{Resent, Views};
+use ctxfold::internal::{HistoryParts, Views, When, compact_once, usage_of};
 use ctxfold::{
-    Budget, CompactOptions, Compactor, Config, Format, Message, Recall, Receipt, SummarySource,
+    Budget, CompactOptions, Compactor, Config, Format, Message, Recall, Receipt, SqliteStore,
+    Store, SummarySource,
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -31,7 +32,7 @@ pub(crate) struct Engine {
 
 /// A copy of the caller's conversation, which may change once the GIL is released.
 struct Given {
-    resent: Resent,
+    parts: HistoryParts,
     is_plain: Vec<bool>,
 }
 
@@ -56,7 +57,7 @@ impl Engine {
         let budget = window.map(|window| compactor.budget(window, None)).transpose();
         let budget = budget.map_err(raised)?.unwrap_or_default();
         let format = format.map(str::parse).transpose().map_err(raised)?;
-        let views = Arc::new(Views::new(compactor.clone(), budget));
+        let views = Arc::new(Views::new(&config, window));
         Ok(Self { compactor, budget, format, views })
     }
 
@@ -67,12 +68,19 @@ impl Engine {
         tools: Option<Any>,
         usage: Option<Any>,
         summariser: Option<Summariser>,
+        store: Option<PathBuf>,
     ) -> PyResult<Job> {
         let (views, given) = (Arc::clone(&self.views), self.copy(&messages, system, tools)?);
         let reported = usage.as_ref().map(prompt_tokens).transpose()?.flatten();
         Job::new(summariser, |model| async move {
-            let viewed = views.view(&given.resent, reported, model).await?;
-            Ok(given.outcome(&viewed.messages, viewed.receipt))
+            // It is opened for each job, since its threads would not survive a fork.
+            let opened = store.map(SqliteStore::open).transpose();
+            let store =
+                opened.clone().unwrap_or(None).map(|store| Arc::new(store) as Arc<dyn Store>);
+            let viewed = views.view(&given.parts, reported, model, store).await?;
+            let unopened = opened.err().map(|why| format!("the store cannot be opened: {why}"));
+            let store_failures = unopened.into_iter().chain(viewed.store_failures).collect();
+            Ok(Outcome { store_failures, ..given.outcome(&viewed.messages, viewed.receipt) })
         })
     }
 
@@ -90,7 +98,9 @@ impl Engine {
             focus.into_iter().fold(CompactOptions::new(self.budget), CompactOptions::focus);
         Job::new(summariser, |model| async move {
             let compactor = model.into_iter().fold(compactor, Compactor::summariser);
-            let result = compactor.compact(&mut views.read(&given.resent)?, &options).await?;
+            let mut history = views.read(&given.parts)?;
+            let result = compact_once(&compactor, &mut history, &options, When::Now).await?;
+            let result = result.expect("a fold was requested");
             Ok(given.outcome(&result.messages, Some(result.receipt)))
         })
     }
@@ -102,7 +112,7 @@ impl Engine {
             .and_then(serde_json::from_value);
         let tokens = self.budget.window().map_or(usize::MAX, |window| window / RECALL_SHARE);
         py.detach(|| {
-            let history = self.views.read(&given.resent).map_err(raised)?;
+            let history = self.views.read(&given.parts).map_err(raised)?;
             let recall = Recall::of_history(&history).max_tokens(tokens.min(RECALL_TOKENS));
             let runtime = tokio::runtime::Builder::new_current_thread().build()?;
             let answer = request.map_err(|why| why.to_string()).and_then(|request| {
@@ -119,12 +129,12 @@ impl Engine {
             value.map(|value| encode(&value, || name.into()).map(|json| json.text)).transpose()
         };
         let (system, tools) = (text(system, "system")?, text(tools, "tools")?);
-        let resent = Resent { format: self.format, messages: Vec::new(), system, tools };
-        let mut given = Given { resent, is_plain: Vec::new() };
+        let parts = HistoryParts { format: self.format, messages: Vec::new(), system, tools };
+        let mut given = Given { parts, is_plain: Vec::new() };
         for (index, message) in messages.iter().enumerate() {
             message.py().check_signals()?;
             let json = encode(message, || format!("messages[{index}]"))?;
-            given.resent.messages.push(Arc::new(json.text));
+            given.parts.messages.push(Arc::new(json.text));
             given.is_plain.push(json.is_plain);
         }
         Ok(given)
@@ -137,7 +147,7 @@ impl Given {
             let is_at_hand = index.is_some_and(|index| self.is_plain[index]);
             (index, (!is_at_hand).then(|| message.json().to_owned()))
         };
-        let messages = self.resent.indexes(view).into_iter().zip(view).map(entry).collect();
+        let messages = self.parts.indexes(view).into_iter().zip(view).map(entry).collect();
         let Some(receipt) = receipt else { return Outcome { messages, ..Outcome::default() } };
         Outcome {
             messages,
@@ -149,6 +159,7 @@ impl Given {
                 SummarySource::Failed(why) => Some(why),
                 _ => None,
             },
+            store_failures: Vec::new(),
         }
     }
 }

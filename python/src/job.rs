@@ -28,6 +28,7 @@ pub(crate) struct Outcome {
     pub(crate) messages: Vec<(Option<usize>, Option<String>)>,
     pub(crate) compacted: bool,
     pub(crate) summary_failure: Option<String>,
+    pub(crate) store_failures: Vec<String>,
     pub(crate) receipt: String,
     pub(crate) tokens: usize,
     pub(crate) usage: Option<(usize, usize)>,

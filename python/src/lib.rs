@@ -8,9 +8,11 @@ mod models;
 
 #[pyo3::pymodule]
 mod _native {
-    use ctxfold::{Format, Recall};
+    use std::path::PathBuf;
+
+    use ctxfold::internal::client_for;
+    use ctxfold::{Recall, SqliteStore};
     use pyo3::prelude::*;
-    use serde_json::json;
 
     #[pymodule_export]
     use crate::engine::Engine;
@@ -30,25 +32,15 @@ mod _native {
         ctxfold::should_auto_compact(tokens, window, ratio, reserve)
     }
 
+    /// Makes the store, or says why it cannot be used.
+    #[pyfunction]
+    fn check_store(path: PathBuf) -> PyResult<()> {
+        SqliteStore::open(path).map(drop).map_err(raised)
+    }
+
     /// The recall tool's definition, as JSON.
     #[pyfunction]
     fn recall_tool(format: &str) -> PyResult<String> {
-        let tool = Recall::tool();
-        let (name, description, schema) = (tool.name, tool.description, tool.parameters);
-        let definition = match format.parse().map_err(raised)? {
-            Format::Anthropic => {
-                json!({"name": name, "description": description, "input_schema": schema})
-            }
-            // Strict, which is the default there, would make every argument required.
-            Format::Responses => json!({
-                "type": "function", "name": name, "description": description,
-                "parameters": schema, "strict": false,
-            }),
-            _ => json!({
-                "type": "function",
-                "function": {"name": name, "description": description, "parameters": schema},
-            }),
-        };
-        Ok(definition.to_string())
+        Ok(client_for(format.parse().map_err(raised)?).tool(&Recall::tool()).to_string())
     }
 }

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 import pytest
 import servers
 
+PROGRAM = os.environ.get("CTXFOLD_BIN")
+
 
 @pytest.fixture
 def serve():
@@ -13,6 +15,12 @@ def serve():
         pytest.exit("CTXFOLD_TEST_PROVIDER is not set; start the tests with python/test", 2)
     with ExitStack() as stack:
         yield lambda flags="": stack.enter_context(servers.provider(program, *flags.split()))
+
+
+@pytest.fixture
+def ctxfold_bin():
+    """The `ctxfold` command."""
+    return PROGRAM or pytest.exit("CTXFOLD_BIN is not set; start the tests with python/test", 2)
 
 
 @pytest.fixture(autouse=True)

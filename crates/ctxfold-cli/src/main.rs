@@ -60,9 +60,14 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let command = reader::without_outranked_proxy(Cli::command());
-    let matches = settings::without_empty_variables(command).get_matches();
-    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let matches = settings::without_empty_variables(Cli::command()).get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Command::Recall(recall::Args { reader, .. }) | Command::Mcp(mcp::Args { reader, .. }) =
+        &mut cli.command
+        && let Some((_, matches)) = matches.subcommand()
+    {
+        reader.drop_outranked_proxy(matches);
+    }
     let outcome = match cli.command {
         Command::Compact(args) => compact::run(args).await,
         Command::Inspect(args) => commands::inspect::run(args).await,

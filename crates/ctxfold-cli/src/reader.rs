@@ -1,8 +1,9 @@
 //! Recall for `recall` and `mcp`: from a file or the store, or through a proxy.
 
-use std::ffi::OsString;
 use std::path::Path;
 
+use clap::ArgMatches;
+use clap::parser::ValueSource;
 use ctxfold::{Error, Message, Recall, RecallRequest};
 use ctxfold_proxy::RemoteRecall;
 
@@ -26,16 +27,13 @@ pub(crate) enum Reader {
     Remote { proxy: RemoteRecall, handle: String },
 }
 
-/// A flag beats a variable, so `--store` beats `CTXFOLD_PROXY`.
-pub(crate) fn without_outranked_proxy(command: clap::Command) -> clap::Command {
-    let is_store = |word: OsString| word.to_string_lossy().split('=').next() == Some("--store");
-    let has_store = std::env::args_os().take_while(|word| word != "--").any(is_store);
-    let unset =
-        |arg: clap::Arg| if has_store && arg.get_id() == "proxy" { arg.env(None) } else { arg };
-    command.mut_subcommands(|command| command.mut_args(unset))
-}
-
 impl ReaderFlags {
+    /// A flag beats a variable, so `--store` beats `CTXFOLD_PROXY`.
+    pub(crate) fn drop_outranked_proxy(&mut self, matches: &ArgMatches) {
+        let is_flag = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
+        self.proxy.take_if(|_| is_flag("store") && !is_flag("proxy"));
+    }
+
     pub(crate) fn check(&self) -> Result<(), Failure> {
         self.store.place().and(self.remote()).map(drop)
     }

@@ -11,11 +11,10 @@ use futures_util::StreamExt;
 use tokio::task::block_in_place;
 
 use crate::buffers::Buffers;
-use crate::inflight::Held;
-use crate::refusal::Refusal;
+use crate::in_flight::Reservation;
+use crate::refusal::{MAX_BODY_BYTES, Refusal};
 
 /// The limit on a body, both as it comes and unpacked.
-pub(crate) const MAX_BODY_BYTES: usize = 256 << 20;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const LINGER: Duration = Duration::from_secs(10);
 /// Room is made for a body's stated length only once one part in this many has come. A body that is
@@ -53,7 +52,7 @@ pub(crate) fn stated_length(headers: &HeaderMap) -> Result<Option<usize>, Refusa
 pub(crate) async fn receive(
     headers: &HeaderMap,
     chunks: &mut BodyDataStream,
-    held: &mut Held,
+    held: &mut Reservation,
     buffers: &Buffers,
 ) -> Result<Received, Refusal> {
     let (stated, mut bytes) = (stated_length(headers)?.unwrap_or(0), Vec::new());
@@ -111,7 +110,7 @@ pub(crate) fn unpack(encoding: &str, packed: &[u8], limit: usize) -> Option<Vec<
 fn unpack_within_limit(
     encoding: &str,
     packed: &[u8],
-    held: &mut Held,
+    held: &mut Reservation,
 ) -> Result<Option<Vec<u8>>, Refusal> {
     let Some(start) = unpack(encoding, packed, TRUSTED_BYTES) else { return Ok(None) };
     if start.len() < TRUSTED_BYTES {
@@ -155,7 +154,7 @@ mod tests {
     async fn a_body_that_stops_arriving_gets_408() {
         let chunks = stream::iter([Ok::<_, io::Error>("{")]).chain(stream::pending());
         let mut chunks = Body::from_stream(chunks).into_data_stream();
-        let (mut held, started) = (Held::new(&Arc::default()), tokio::time::Instant::now());
+        let (mut held, started) = (Reservation::new(&Arc::default()), tokio::time::Instant::now());
         let outcome = receive(&HeaderMap::new(), &mut chunks, &mut held, &Buffers::default()).await;
         assert_eq!(outcome.err().unwrap().into_response().status(), 408);
         assert_eq!(started.elapsed(), IDLE_TIMEOUT);

@@ -4,8 +4,7 @@ use axum::http::header::{HeaderName, PROXY_AUTHORIZATION};
 use axum::http::request::Parts;
 use ctxfold_core::handle;
 
-use crate::Settings;
-use crate::verdicts::Verdict;
+use crate::settings::Settings;
 
 /// How the names of such headers end, without `-` and `_`. Gateways put their own names before these.
 /// Stored folds belong to a hash of these headers, so one more here would strand its senders' folds.
@@ -39,7 +38,8 @@ pub(crate) struct Caller {
     pub(crate) credential: String,
     /// Whose folds it may use.
     pub(crate) scope: String,
-    pub(crate) stored_verdict: Option<Verdict>,
+    /// What the store has under [`Caller::verdict_key`].
+    pub(crate) stored_verdict: Option<String>,
 }
 
 impl Caller {
@@ -50,11 +50,6 @@ impl Caller {
 
     pub(crate) fn verdict_key(&self) -> String {
         format!("accepted {}", self.credential)
-    }
-
-    /// Takes what the store has under [`Caller::verdict_key`].
-    pub(crate) fn hear(&mut self, verdict: Option<String>) {
-        self.stored_verdict = verdict.as_deref().and_then(Verdict::parse);
     }
 }
 

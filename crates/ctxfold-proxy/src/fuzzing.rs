@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use ctxfold::{Format, ModelError};
 
-use crate::reply::{Lesson, Reply, Tap};
+use crate::reply::{Observed, Reply, ReplyWatcher};
 
 /// What the proxy made of an upstream's response.
 #[derive(Debug, PartialEq)]
@@ -21,17 +21,19 @@ pub struct Relayed {
 
 /// Reads a response and passes it on, as for a request that may overflow.
 pub async fn relay(format: Format, response: reqwest::Response) -> Relayed {
-    let (learn, lessons) = mpsc::channel();
+    let (learn, observations) = mpsc::channel();
     let reply = Reply::open(response, true).await;
     let error = reply.error.clone();
-    let tap = Tap::new(format, move |lesson| learn.send(lesson).expect("it is still listening"));
-    let body = axum::body::to_bytes(reply.relay(Some(tap)).into_body(), usize::MAX).await;
+    let watcher = ReplyWatcher::new(format, move |observed| {
+        learn.send(observed).expect("it is still listening")
+    });
+    let body = axum::body::to_bytes(reply.relay(Some(watcher)).into_body(), usize::MAX).await;
     let body = body.expect("the response is whole").into();
     let mut relayed = Relayed { error, body, prompt_tokens: Vec::new(), overflows: Vec::new() };
-    for lesson in lessons.try_iter() {
-        match lesson {
-            Lesson::PromptTokens(tokens) => relayed.prompt_tokens.push(tokens),
-            Lesson::Overflow(window) => relayed.overflows.push(window),
+    for observed in observations.try_iter() {
+        match observed {
+            Observed::PromptTokens(tokens) => relayed.prompt_tokens.push(tokens),
+            Observed::Overflow(window) => relayed.overflows.push(window),
         }
     }
     relayed

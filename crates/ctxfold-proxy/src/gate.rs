@@ -14,12 +14,11 @@ use axum::response::{IntoResponse, Response};
 use ctxfold::Error;
 use reqwest::Url;
 
-use crate::Settings;
 use crate::body::discard_in_background;
 use crate::metrics::{Handling, Metrics};
 use crate::refusal::Refusal;
+use crate::settings::Settings;
 
-#[derive(Clone)]
 pub(crate) struct Gate {
     origins: Vec<String>,
     hosts: Vec<String>,

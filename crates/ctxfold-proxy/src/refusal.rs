@@ -3,7 +3,7 @@
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use crate::body::MAX_BODY_BYTES;
+pub(crate) const MAX_BODY_BYTES: usize = 256 << 20;
 
 #[derive(Debug)]
 pub(crate) enum Refusal {

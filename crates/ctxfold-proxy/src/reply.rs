@@ -7,8 +7,9 @@ use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::Response;
 use bytes::Bytes;
-use ctxfold::internal::http::{UsageMeter, classify, classify_event};
+use ctxfold::internal::http::{classify, classify_event};
 use ctxfold::{Format, ModelError};
+use ctxfold_core::wire::UsageMeter;
 use futures_util::{StreamExt, stream};
 use memchr::memmem;
 use tokio::time::{Instant, timeout_at};
@@ -35,17 +36,17 @@ pub(crate) struct Reply {
 }
 
 /// What is learnt from a reply while it is passed on.
-pub(crate) enum Lesson {
+pub(crate) enum Observed {
     PromptTokens(usize),
     /// An overflow that came too late to recover from, with the window if it named one.
     Overflow(Option<usize>),
 }
 
-/// Reads a reply's events, or its one JSON body, for lessons.
-pub(crate) struct Tap {
+/// Reads a reply's events, or its one JSON body, for its usage and for a late overflow.
+pub(crate) struct ReplyWatcher {
     usage: UsageMeter,
     reported: usize,
-    learn: Box<dyn FnMut(Lesson) + Send>,
+    learn: Box<dyn FnMut(Observed) + Send>,
 }
 
 impl Reply {
@@ -85,10 +86,14 @@ impl Reply {
         self.response.status()
     }
 
+    pub(crate) fn is_overflow(&self) -> bool {
+        matches!(self.error, Some(ModelError::Overflow { .. }))
+    }
+
     /// The reply for the client. Dropping it closes the upstream's connection.
-    pub(crate) fn relay(self, mut tap: Option<Tap>) -> Response {
-        if let Some(mut tap) = tap.take_if(|_| !self.is_stream()) {
-            tap.read(&self.start);
+    pub(crate) fn relay(self, mut watcher: Option<ReplyWatcher>) -> Response {
+        if let Some(mut watcher) = watcher.take_if(|_| !self.is_stream()) {
+            watcher.read(&self.start);
         }
         let (status, headers) = (self.status(), end_to_end(self.response.headers()));
         let Self { response, start, broken, .. } = self;
@@ -97,8 +102,8 @@ impl Reply {
         let chunks =
             stream::iter(start.into_iter().chain(broken.map(Err))).chain(response.bytes_stream());
         let chunks = chunks.inspect(move |chunk| {
-            if let (Some(tap), Ok(chunk)) = (&mut tap, chunk) {
-                events.feed(chunk, |data| tap.read(data));
+            if let (Some(watcher), Ok(chunk)) = (&mut watcher, chunk) {
+                events.feed(chunk, |data| watcher.read(data));
             }
         });
         // A pause lets the server send what it has before an error closes the connection.
@@ -158,8 +163,8 @@ impl Reply {
     }
 }
 
-impl Tap {
-    pub(crate) fn new(format: Format, learn: impl FnMut(Lesson) + Send + 'static) -> Self {
+impl ReplyWatcher {
+    pub(crate) fn new(format: Format, learn: impl FnMut(Observed) + Send + 'static) -> Self {
         Self { usage: UsageMeter::new(format), reported: 0, learn: Box::new(learn) }
     }
 
@@ -168,10 +173,10 @@ impl Tap {
         // Later figures add what the provider's own tools read, which is not part of the view.
         if let Some(usage) = self.usage.usage().filter(|_| self.reported == 0) {
             self.reported = usage.input;
-            (self.learn)(Lesson::PromptTokens(usage.input));
+            (self.learn)(Observed::PromptTokens(usage.input));
         }
         if let Some(ModelError::Overflow { window, .. }) = error_in(json) {
-            (self.learn)(Lesson::Overflow(window));
+            (self.learn)(Observed::Overflow(window));
         }
     }
 }

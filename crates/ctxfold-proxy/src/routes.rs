@@ -3,23 +3,24 @@
 use std::sync::Arc;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
-use axum::extract::{Request, State};
+use axum::extract::{self, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
-use ctxfold::Format;
+use ctxfold_core::wire::format_at_path;
 use futures_util::StreamExt;
 use tokio::sync::watch;
 
-use crate::body::{MAX_BODY_BYTES, discard_in_background, stated_length};
+use crate::body::{discard_in_background, stated_length};
 use crate::metrics::Handling;
-use crate::refusal::Refusal;
-use crate::{Proxy, exchange, recall};
+use crate::refusal::{MAX_BODY_BYTES, Refusal};
+use crate::state::State;
+use crate::{exchange, recall};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) async fn dispatch(
-    State(current): State<watch::Receiver<Arc<Proxy>>>,
+    extract::State(current): extract::State<watch::Receiver<Arc<State>>>,
     request: Request,
 ) -> Response {
     let proxy = Arc::clone(&current.borrow());
@@ -30,7 +31,9 @@ pub(crate) async fn dispatch(
         .headers
         .get(header::UPGRADE)
         .is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
-    let outcome = match (&request.method, path, format_at(path)) {
+    // OpenAI's Assistants API has a route that ends in `/messages` too.
+    let format = format_at_path(path).filter(|_| !path.contains("/threads/"));
+    let outcome = match (&request.method, path, format) {
         _ if is_upgrade => Err(Refusal::WebSocket),
         (&Method::GET | &Method::HEAD, "/healthz", _) => Ok(health(&proxy)),
         (&Method::GET, "/metrics", _) => Ok((
@@ -53,20 +56,8 @@ pub(crate) async fn dispatch(
     })
 }
 
-fn format_at(path: &str) -> Option<Format> {
-    let routes = [
-        ("/chat/completions", Format::Chat),
-        ("/messages", Format::Anthropic),
-        ("/responses", Format::Responses),
-    ];
-    routes
-        .into_iter()
-        .find(|(end, _)| path.ends_with(end) && !path.contains("/threads/"))
-        .map(|(_, format)| format)
-}
-
 /// Requests go through without the store, so its failure is reported but is not ill health.
-fn health(proxy: &Proxy) -> Response {
+fn health(proxy: &State) -> Response {
     let store = if proxy.store.is_working() { "ok" } else { "failing" };
     (
         [(header::CONTENT_TYPE, "application/json")],
@@ -77,7 +68,7 @@ fn health(proxy: &Proxy) -> Response {
 
 /// Streams a request that is none of ours to the upstream, and its reply back.
 async fn pass(
-    proxy: &Proxy,
+    proxy: &State,
     request: &Parts,
     body: &mut BodyDataStream,
 ) -> Result<Response, Refusal> {

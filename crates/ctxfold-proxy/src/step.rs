@@ -1,309 +1,253 @@
-//! One request of one conversation: its fold, its window, and what to change when it is refused.
+//! The proxy as a front end: one request, with its folds in the store and its view sent upstream.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use axum::http::request::Parts;
-use ctxfold::{Budget, CompactOptions, CompactionResult, Compactor, Error, History, Meter, Reason};
-use ctxfold_core::{Outbound, Request, chain_ids, window_after_overflow};
+use bytes::Bytes;
+use ctxfold::internal::{Chain, FrontEnd, Tracked, session_settings};
+use ctxfold::{
+    CompactOptions, CompactionResult, Error, History, HttpModel, Model, ModelError, Receipt,
+    Strategy,
+};
+use ctxfold_core::Request;
+use ctxfold_core::session::{Call, FoldOrder, LEAST_WINDOW, Session, Summaries};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-use crate::Proxy;
 use crate::caller::Caller;
-use crate::folds::{Chain, Known};
-use crate::simple::{Turn, turn};
-use crate::trails::Trails;
+use crate::fold_lease;
+use crate::models::UpstreamModel;
+use crate::refusal::Refusal;
+use crate::reply::Reply;
+use crate::state::State;
 use crate::upstream::Target;
-use crate::windows::{Route, window_for_others};
-
-/// No model's window is smaller, so a smaller request is not held up to learn its window, and an
-/// error that suggests one is about something else.
-pub(crate) const LEAST_WINDOW: usize = 1000;
-/// Text takes 3 to 6 bytes a token, and encrypted reasoning a few more. Beyond this it is media.
-const MEDIA_BYTES_PER_TOKEN: usize = 16;
 
 pub(crate) struct Step {
-    pub(crate) proxy: Arc<Proxy>,
+    pub(crate) proxy: Arc<State>,
     pub(crate) request: Request,
-    pub(crate) target: Target,
     pub(crate) caller: Caller,
-    pub(crate) chain: Chain,
-    pub(crate) route: Arc<Route>,
-    pub(crate) meter: Meter,
-    pub(crate) fold: Option<Arc<Known>>,
-    pub(crate) window: Option<usize>,
-    /// Whether this very view was sent and counted before, so that its count is no news.
-    pub(crate) is_repeat: bool,
-    /// Whether a fold is committed before it is sent. If the upstream may refuse the caller, or
-    /// the fold is a guess at a cure, that waits until the upstream has accepted it.
-    commits_first: bool,
-    /// The window that this request's overflows point to. A cure that works confirms it.
-    pub(crate) suspected: Option<usize>,
-    /// What they say of other requests' window.
-    pub(crate) lesson: Option<usize>,
+    pub(crate) model: Arc<UpstreamModel>,
+    pub(crate) tracked: Tracked,
+    pub(crate) session: Session,
+    /// The last request that was sent, and its reply.
+    pub(crate) sent: Option<(Call, Reply)>,
+    target: Target,
+    /// The body as it came, which may be compressed.
+    original: Bytes,
+    arrived: Instant,
+    /// Whether the upstream is expected to accept the caller. If not, its fold is saved only once
+    /// the upstream has, so that a refused key leaves nothing in the store.
+    is_trusted: bool,
 }
 
 impl Step {
+    /// Finds the request's fold, and begins its step.
     pub(crate) async fn new(
-        proxy: &Arc<Proxy>,
+        proxy: &Arc<State>,
         parts: &Parts,
         target: Target,
         mut request: Request,
+        original: Bytes,
+        arrived: Instant,
     ) -> Self {
-        let (mut caller, model) = (proxy.callers.identify(parts), request.model().as_bytes());
-        let scope = caller.scope.as_bytes();
-        // Some providers name the model in the path and not in the body.
-        let place = parts.uri.path().trim_start_matches("/v1").as_bytes();
-        let lookup =
-            proxy.callers.key(&[b"folds", scope, model, place, proxy.fold_settings.as_bytes()]);
-        let mut route_key = vec![&b"route"[..], scope, model, place];
-        let upstream = proxy.upstream.to_string();
-        route_key.push(upstream.as_bytes());
-        route_key.extend(
-            ["anthropic-beta", "openai-beta"]
-                .iter()
-                .flat_map(|name| parts.headers.get_all(*name))
-                .map(|value| value.as_bytes()),
-        );
-
-        let ids = chain_ids(&caller.scope, &request.history);
-        let chain = Chain { ids, scope: caller.scope.clone(), lookup };
-        let route = proxy.windows.route(&proxy.callers.key(&route_key));
-        let trail = proxy.trails.own(&request, &chain);
-        let keys = [Trails::key(&request, &chain), route.key.clone(), caller.verdict_key()];
-        let (fold, [stored_trail, window, verdict]) =
-            proxy.folds.find(&request, &chain, trail.as_ref(), keys).await;
-        let trail = Trails::later(trail, stored_trail.as_deref(), &chain);
-        route.hear(window);
-        caller.hear(verdict);
-        if !proxy.config.proxy.keep_messages {
-            request.disown_recall();
+        let (config, mut caller) = (&proxy.settings.config, proxy.callers.identify(parts));
+        let (lookup, model_key) = keys(proxy, parts, &caller, &request.model);
+        let model = proxy.models.get(&model_key);
+        let chain = Chain::new(&caller.scope, lookup, &request.history);
+        let facts = [model.window_key.clone(), caller.verdict_key()];
+        let (tracked, [window, verdict]) =
+            proxy.tracker.find(&proxy.store, chain, &mut request.history, facts).await;
+        window.iter().for_each(|stored| model.adopt_stored_window(stored));
+        caller.stored_verdict = verdict;
+        if !config.proxy.keep_messages {
+            request.hide_recall();
         }
-        let fold = fold.filter(|known| request.history.apply(Arc::clone(&known.fold)).is_ok());
-        proxy.config.compaction.pinned.iter().for_each(|text| request.history.pin(text));
+        config.compaction.pinned.iter().for_each(|text| request.history.pin(text));
 
-        let is_same_view = trail
-            .as_ref()
-            .is_some_and(|trail| trail.fold.as_ref() == fold.as_ref().map(|known| &known.handle));
-        let is_repeat = is_same_view
-            && trail.as_ref().is_some_and(|trail| trail.tip.len == request.history.len());
-        let mut meter =
-            trail.map_or_else(|| route.facts().meter.for_other_conversation(), |trail| trail.meter);
-        if !is_same_view {
-            meter.rewritten();
-        }
+        let settings = session_settings(&proxy.compactor, Summaries::InBackground);
+        let mut session = Session::new(settings, model.shared.clone());
+        tracked.resume(&mut session);
+        let stated = stated_window(proxy, &model, &target, &request).await;
+        session.begin_step(SystemTime::now(), stated, request.output_cap());
         // A fold in a credential's own scope shows that the credential was accepted before.
-        let commits_first =
-            proxy.verdicts.is_accepted(&caller).unwrap_or(fold.is_some() && caller.has_own_scope());
-        let proxy = Arc::clone(proxy);
-        let mut step = Self {
+        let has_own_fold = tracked.handle().is_some() && caller.has_own_scope();
+        let is_trusted = proxy.verdicts.is_accepted(&caller).unwrap_or(has_own_fold);
+        let (proxy, sent) = (Arc::clone(proxy), None);
+        Self {
             proxy,
             request,
-            target,
             caller,
-            chain,
-            route,
-            meter,
-            fold,
-            window: None,
-            is_repeat,
-            commits_first,
-            suspected: None,
-            lesson: None,
-        };
-        step.window = step.find_window().await;
-        step
-    }
-
-    pub(crate) fn budget(&self) -> Budget {
-        let cap = self.request.output_cap();
-        let for_window = |window| {
-            // A reserve that was set for a larger model must not stop this one's requests.
-            let budget = self.proxy.compactor.budget(window, cap);
-            budget.or_else(|_| Compactor::default().budget(window, cap)).ok()
-        };
-        self.window.and_then(for_window).unwrap_or_default().calibrated(&self.meter)
-    }
-
-    /// The body to send, after a fold if one is due.
-    pub(crate) async fn prepare(&mut self) -> Outbound {
-        let budget = self.budget();
-        let outbound = self.request.outbound(&budget);
-        let is_due = budget.should_compact(outbound.tokens)
-            && self.proxy.compactor.is_due(&self.request.history, &budget);
-        if is_due
-            && self
-                .fold_now(budget.first_threshold().map_or(Reason::Requested, Reason::Reached))
-                .await
-        {
-            return self.request.outbound(&self.budget());
+            model,
+            tracked,
+            session,
+            sent,
+            target,
+            original,
+            arrived,
+            is_trusted,
         }
-        outbound
     }
 
-    /// A smaller request after `sent`, a body of `bytes`, overflowed, if there is one.
-    pub(crate) async fn after_overflow(
-        &mut self,
-        sent: &Outbound,
-        bytes: usize,
-        named: Option<usize>,
-    ) -> Option<Outbound> {
-        let is_first = self.suspected.is_none();
-        let cap = sent.cap.unwrap_or(0);
-        // If no window is named, a cap that outweighs the prompt is the first suspect.
-        let blames_cap = named.is_none() && cap > sent.tokens.max(LEAST_WINDOW);
-        let largest = self.route.facts().largest;
-        let window = if blames_cap {
-            sent.tokens.midpoint(cap).min(self.window.unwrap_or(usize::MAX))
-        } else {
-            // Otherwise a lower cap alone gets one try, and then it is the prompt that must shrink.
-            let cap = if is_first { cap } else { cap.min(self.budget().reserve()) };
-            window_after_overflow(self.window, named, sent.tokens, cap)
-        };
-        let is_above_accepted = named.is_none() && is_first && largest < sent.tokens;
-        let window = if is_above_accepted { window.max(largest) } else { window };
-        if window < LEAST_WINDOW && named.is_none() {
+    /// The request's own model, with the caller's credentials.
+    pub(crate) fn own_model(&self) -> HttpModel {
+        let model = self.target.model(self.request.history.format(), &self.request.model);
+        self.session.budget().window().into_iter().fold(model, HttpModel::max_context_size)
+    }
+
+    /// The model that writes this step's fold, if the strategy is the simple one.
+    fn simple_writer(&self) -> Option<Arc<dyn Model>> {
+        let settings = &self.proxy.settings;
+        if settings.config.compaction.strategy != Strategy::Simple
+            || !settings.config.proxy.summaries
+        {
             return None;
         }
-        // Media can outweigh our count many times over, in bytes or in tokens.
-        let blames_media = bytes / MEDIA_BYTES_PER_TOKEN > sent.tokens
-            || window < largest && self.request.history.breakdown().media > 0;
-        let unnamed = Some(window).filter(|_| !blames_media);
-        self.lesson = named.map(|named| window_for_others(window, named)).or(unnamed);
-        (self.window, self.suspected) = (Some(window), Some(window));
-        self.commits_first &= named.is_some();
-
-        let lowered = self.request.outbound(&self.budget());
-        let is_cap_lower = lowered.cap < sent.cap;
-        if (is_first || blames_cap) && is_cap_lower && !self.budget().should_compact(lowered.tokens)
-        {
-            return Some(lowered);
+        match &settings.summary_model {
+            Some(model) => {
+                self.proxy.verdicts.is_accepted(&self.caller)?.then(|| Arc::clone(model))
+            }
+            None => Some(Arc::new(self.own_model())),
         }
-        (self.fold_now(Reason::Overflow).await || is_cap_lower)
-            .then(|| self.request.outbound(&self.budget()))
     }
 
-    /// A request with no signed reasoning in it.
-    pub(crate) async fn after_signature_error(&mut self) -> Option<Outbound> {
-        self.fold_now(Reason::Signature).await.then(|| self.request.outbound(&self.budget()))
-    }
-
-    /// Commits the fold in force if the store does not have it yet.
-    pub(crate) async fn commit(&mut self) {
-        let Some(known) = self.fold.clone().filter(|known| !known.is_saved()) else { return };
-        let winner = self.proxy.folds.commit(known, &self.request, &self.chain).await;
-        self.adopt(winner);
-    }
-
-    /// Puts a fold in force, if it is of this history.
-    fn adopt(&mut self, known: Arc<Known>) -> bool {
-        let fits = self.request.history.apply(Arc::clone(&known.fold)).is_ok();
-        if fits {
-            self.fold = Some(known);
-        }
-        fits
-    }
-
-    async fn find_window(&self) -> Option<usize> {
-        let (proxy, name) = (&self.proxy, self.request.model());
-        let mut stated =
-            proxy.windows.given.or_else(|| proxy.config.window_of_provider_model(name));
-        let size = || {
-            self.request
-                .unfolded_tokens(&Budget::default())
-                .saturating_add(self.request.output_cap().unwrap_or(0))
-        };
-        if stated.is_none() && size() > LEAST_WINDOW / 2 {
-            stated = self
-                .route
-                .listed(|| self.target.model(self.request.history.format(), name).ok())
-                .await;
-        }
-        stated.into_iter().chain(self.route.learned()).min()
-    }
-
-    /// False if the view stays as it is.
-    async fn fold_now(&mut self, reason: Reason) -> bool {
-        let (proxy, started) = (Arc::clone(&self.proxy), Instant::now());
-        let (handle, _) = proxy.folds.next(&self.chain, self.fold.as_deref());
-        let writer = self.simple_writer();
-        let _turn = match writer.is_some() {
-            true => match turn(self, &handle).await {
-                Turn::Ours(turn) => Some(turn),
-                Turn::Over(known) => {
-                    self.meter.rewritten();
-                    return self.adopt(known);
+    async fn compact(
+        &mut self,
+        writer: Option<Arc<dyn Model>>,
+        options: CompactOptions,
+    ) -> Result<CompactionResult, Error> {
+        let (proxy, history) = (Arc::clone(&self.proxy), &mut self.request.history);
+        if let Some(writer) = writer {
+            match proxy.compactor.clone().summariser(writer).compact(history, &options).await {
+                Ok(result) => {
+                    // Whoever got a summary was accepted.
+                    self.is_trusted = true;
+                    return Ok(result);
                 }
-            },
-            false => None,
-        };
-        let options = CompactOptions::new(self.budget()).because(reason).handle(handle);
-        let result = match self.fold_simply(writer, &options).await {
-            Some(result) => {
-                // Whoever got a summary was accepted.
-                self.commits_first |= self.suspected.is_none();
-                Ok(result)
+                Err(why) => tracing::warn!(
+                    "the simple strategy failed, so the ledger makes this fold: {why}"
+                ),
             }
-            None => self.fold_by_ledger(options).await,
-        };
-        let (fold, receipt) = match result {
-            Ok(CompactionResult { fold: Some(fold), receipt, .. }) => (fold, receipt),
-            Ok(_) => return false,
-            Err(why) => {
-                tracing::warn!("the request cannot be compacted, and is sent as it is: {why}");
-                return false;
-            }
-        };
-        self.fold = Some(proxy.folds.made(
-            fold,
-            self.request.history.format(),
-            &self.chain,
-            self.fold.as_deref(),
-        ));
-        self.meter.rewritten();
-        self.is_repeat = false;
-        if self.commits_first {
-            self.commit().await;
         }
-        proxy.metrics.fold(reason);
+        let ready = proxy.summaries.ready(history, &self.tracked.chain).await;
+        let options = ready.into_iter().fold(options, CompactOptions::summary);
+        let slot = Arc::clone(&proxy.fold_slots).acquire_owned().await;
+        let mut taken = std::mem::replace(history, History::new(history.format()));
+        // It calls no model, so it is all computation. `block_in_place` would move the server from
+        // thread to thread, and allocators keep a heap for each, which the caches would fill in turn.
+        let work = spawn_blocking(move || {
+            let _slot = slot;
+            (Handle::current().block_on(proxy.ledger.compact(&mut taken, &options)), taken)
+        });
+        let result;
+        (result, *history) = work.await.expect("a fold neither panics nor is aborted");
+        result
+    }
+
+    fn log_fold(&self, receipt: &Receipt, started: Instant) {
+        self.proxy.metrics.fold(receipt.reason);
         tracing::info!(
-            handle = self.fold.as_ref().map(|known| known.handle.as_str()),
+            handle = self.tracked.handle(),
             caller = self.caller.scope,
-            model = ?self.request.model().chars().take(80).collect::<String>(),
-            reason = reason.to_string(),
+            model = ?self.request.model.chars().take(80).collect::<String>(),
+            reason = receipt.reason.to_string(),
             tokens_before = receipt.tokens_before,
             tokens_after = receipt.tokens_after,
-            window = self.window,
+            window = receipt.budget.window(),
             folded = receipt.folded,
             clipped = receipt.clipped.len(),
             summary_through = receipt.summary_through,
             ms = started.elapsed().as_millis() as u64,
             "fold",
         );
-        true
+    }
+}
+
+impl FrontEnd for Step {
+    type Error = Refusal;
+
+    fn parts(&mut self) -> (&mut Session, &History) {
+        (&mut self.session, &self.request.history)
     }
 
-    async fn fold_by_ledger(&mut self, options: CompactOptions) -> Result<CompactionResult, Error> {
-        let ready = self.proxy.summaries.ready(&self.request, &self.chain).await;
-        let options = ready.into_iter().fold(options, CompactOptions::summary);
-        let slot = Arc::clone(&self.proxy.fold_slots).acquire_owned().await;
-        let empty = History::new(self.request.history.format());
-        let (proxy, mut history) =
-            (Arc::clone(&self.proxy), std::mem::replace(&mut self.request.history, empty));
-        // It calls no model, so it is all computation. `block_in_place` would move the server from
-        // thread to thread, and allocators keep a heap for each, which the caches would fill in turn.
-        let work = spawn_blocking(move || {
-            let _slot = slot;
-            (Handle::current().block_on(proxy.ledger.compact(&mut history, &options)), history)
+    /// It never fails, since the provider may take a request that we see no room for.
+    async fn fold(&mut self, order: FoldOrder) -> Result<bool, Refusal> {
+        let (writer, started) = (self.simple_writer(), Instant::now());
+        let mut lease = None;
+        if writer.is_some() {
+            lease = fold_lease::acquire(
+                &self.proxy.store,
+                &mut self.tracked,
+                &mut self.request.history,
+            )
+            .await;
+            if lease.is_none() {
+                return Ok(true);
+            }
+        }
+        let options = CompactOptions::ordered(order, Some(self.tracked.next_handle()));
+        let result = self.compact(writer, options).await.inspect_err(|why| {
+            tracing::warn!("the request cannot be compacted, and is sent as it is: {why}");
         });
-        let (result, history) = work.await.expect("a fold neither panics nor is aborted");
-        self.request.history = history;
-        result
+        let Ok(CompactionResult { fold: Some(fold), receipt, .. }) = result else {
+            return Ok(false);
+        };
+        self.tracked.add_fold(fold, &self.request.history);
+        if self.is_trusted && !order.is_guess {
+            self.tracked.save(&mut self.request.history).await;
+        }
+        drop(lease);
+        self.log_fold(&receipt, started);
+        Ok(true)
     }
 
-    pub(crate) fn upstream_model(&self) -> Option<ctxfold::HttpModel> {
-        let model = self.target.model(self.request.history.format(), self.request.model()).ok()?;
-        Some(self.window.into_iter().fold(model, ctxfold::HttpModel::max_context_size))
+    async fn send(&mut self, call: Call) -> Result<Option<ModelError>, Refusal> {
+        let (body, refused) = (self.request.body(call.cap), self.sent.take());
+        match refused.as_ref().map(|(_, reply)| reply.is_overflow()) {
+            None => self.proxy.metrics.delay(self.arrived.elapsed()),
+            Some(true) => self.proxy.metrics.overflow(true),
+            Some(false) => {}
+        }
+        // A stated window can be far too large, so only a tiny request is sure to fit.
+        let asked = call.tokens.saturating_add(call.cap.unwrap_or(0));
+        let may_overflow = asked > LEAST_WINDOW / 2 || refused.is_some();
+        drop(refused);
+        let response = match body {
+            Some(body) => self.target.for_other_body().send(Some(body.into())).await?,
+            None => self.target.send(Some(self.original.clone().into())).await?,
+        };
+        let (_, reply) = self.sent.insert((call, Reply::open(response, may_overflow).await));
+        Ok(reply.error.clone())
     }
+}
+
+/// What the request's folds are stored under, and its model's window. Neither may ever change.
+fn keys(proxy: &State, parts: &Parts, caller: &Caller, model: &str) -> (String, String) {
+    let (scope, model, upstream) =
+        (caller.scope.as_bytes(), model.as_bytes(), proxy.upstream.to_string());
+    // Some providers name the model in the path and not in the body.
+    let place = parts.uri.path().trim_start_matches("/v1").as_bytes();
+    let of_folds = [b"folds", scope, model, place, proxy.fold_settings.as_bytes()];
+    let betas =
+        ["anthropic-beta", "openai-beta"].iter().flat_map(|name| parts.headers.get_all(*name));
+    let mut of_model = vec![b"route", scope, model, place, upstream.as_bytes()];
+    of_model.extend(betas.map(|value| value.as_bytes()));
+    (proxy.callers.key(&of_folds), proxy.callers.key(&of_model))
+}
+
+/// The provider's listing is not read for a request that fits any window.
+async fn stated_window(
+    proxy: &State,
+    model: &Arc<UpstreamModel>,
+    target: &Target,
+    request: &Request,
+) -> Option<usize> {
+    let (settings, name) = (&proxy.settings, &request.model);
+    let given = settings.window.or_else(|| settings.config.window_of_provider_model(name));
+    let cap = request.output_cap().asked.unwrap_or(0);
+    if given.is_some() || request.history.unfolded_tokens().saturating_add(cap) <= LEAST_WINDOW / 2
+    {
+        return given;
+    }
+    model.listed_window(|| target.model(request.history.format(), name)).await
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
 use ctxfold::internal::http::{client_builder, describe, display_url};
-use ctxfold::{Error, Format, HttpModel, ModelError};
+use ctxfold::{Error, Format, HttpModel};
 use reqwest::{Client, Url};
 
 use crate::refusal::Refusal;
@@ -146,7 +146,7 @@ impl Target {
     }
 
     /// The caller's model, with the caller's credentials.
-    pub(crate) fn model(&self, format: Format, name: &str) -> Result<HttpModel, ModelError> {
+    pub(crate) fn model(&self, format: Format, name: &str) -> HttpModel {
         let Self { client, url, headers, .. } = self.for_other_body();
         HttpModel::from_parts(format, client, url, headers, name)
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ctxfold::internal::Cache;
+use ctxfold::internal::{Access, GuardedStore};
+use ctxfold_core::Cache;
 
 use crate::caller::Caller;
-use crate::guarded::{Access, GuardedStore};
 
 /// A key that was revoked, and has not been tried since, can recall for this long at most.
 const RECALL_LIFETIME: Duration = Duration::from_secs(3600);
@@ -22,7 +22,7 @@ pub(crate) struct Verdicts {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Verdict {
+struct Verdict {
     is_accepted: bool,
     at: SystemTime,
 }
@@ -30,8 +30,8 @@ pub(crate) struct Verdict {
 impl Verdict {
     /// Reads `true` or `false`, then the time in milliseconds. Stores of format 2 have no time, so
     /// theirs count as just too old for recall.
-    pub(crate) fn parse(stored: &str) -> Option<Self> {
-        let mut words = stored.split(' ');
+    fn stored_for(caller: &Caller) -> Option<Self> {
+        let mut words = caller.stored_verdict.as_ref()?.split(' ');
         let is_accepted = words.next()?.parse().ok()?;
         let at = match words.next() {
             Some(millis) => UNIX_EPOCH.checked_add(Duration::from_millis(millis.parse().ok()?))?,
@@ -68,7 +68,7 @@ impl Verdicts {
         let verdict = Verdict { is_accepted, at: SystemTime::now() };
         self.heard.insert(caller.verdict_key(), verdict);
         // A key that was never accepted leaves nothing in the store.
-        let is_news = match caller.stored_verdict.filter(|stored| stored.is_accepted) {
+        let is_news = match Verdict::stored_for(caller).filter(|stored| stored.is_accepted) {
             Some(stored) => !is_accepted || !stored.is_within(REFRESH),
             None => is_accepted,
         };
@@ -80,13 +80,14 @@ impl Verdicts {
     /// [`Verdicts::note`], for a request that was refused without a look at the store.
     pub(crate) async fn note_refusal(&self, mut caller: Caller) {
         let key = caller.verdict_key();
-        caller.hear(self.store.call(Access::Read, |store| store.fact(&key)).await.unwrap_or(None));
+        caller.stored_verdict =
+            self.store.call(Access::Read, |store| store.fact(&key)).await.unwrap_or(None);
         self.note(&caller, false);
     }
 
     /// Another replica may have heard from the upstream since this one did.
     fn latest(&self, caller: &Caller) -> Option<Verdict> {
         let own = self.heard.get(&caller.verdict_key());
-        own.into_iter().chain(caller.stored_verdict).max_by_key(|verdict| verdict.at)
+        own.into_iter().chain(Verdict::stored_for(caller)).max_by_key(|verdict| verdict.at)
     }
 }

@@ -1,5 +1,4 @@
-//! A strategy with its settings: the one way in which the command line, the agent loop and the
-//! proxy compact.
+//! A strategy with its settings.
 
 use std::fmt;
 use std::sync::Arc;

@@ -20,10 +20,10 @@
 //! ```
 
 mod agent;
-mod cache;
 mod compactor;
 mod config;
 mod context;
+mod driver;
 mod error;
 #[cfg(feature = "http")]
 mod http;
@@ -38,6 +38,9 @@ pub mod store;
 mod strategy;
 #[cfg(any(feature = "http", feature = "postgres"))]
 mod tls;
+#[cfg(feature = "tracker")]
+mod tracker;
+#[cfg(feature = "tracker")]
 mod views;
 
 pub use agent::{Agent, Event, Tool, ToolError, Turn, tool_fn};
@@ -47,15 +50,16 @@ pub use config::{CompactionConfig, Config, ModelChoice, Strategy};
 pub use context::Context;
 pub use ctxfold_core::{
     Budget, Error as EngineError, Fold, Format, History, Kept, LoopControl, Measurement, Message,
-    Meter, Rejection, Reply, Role, Stop, Summary, SummaryRole, Threshold, ToolCall, ToolResult,
-    Transcript, Unchanged, Usage, estimate_tokens, should_auto_compact,
+    Meter, ModelError, OnText, Prompt, Reason, Rejection, Reply, Role, Stop, Summary, SummaryRole,
+    Threshold, ToolCall, ToolResult, ToolSpec, Transcript, Unchanged, Usage, estimate_tokens,
+    should_auto_compact,
 };
 pub use error::Error;
 #[cfg(feature = "http")]
 pub use http::HttpModel;
-pub use model::{Model, ModelError, OnText, Prompt, ToolSpec};
+pub use model::Model;
 pub use recall::{Recall, RecallRequest};
-pub use receipt::{Reason, Receipt, SummarySource};
+pub use receipt::{Receipt, SummarySource};
 #[cfg(feature = "postgres")]
 pub use store::PostgresStore;
 #[cfg(feature = "sqlite")]
@@ -68,35 +72,31 @@ pub use strategy::{
 /// What ctxfold's other crates share with this one. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use ctxfold_core::analysis::inspection::{Inspection, Large, Tally};
+    pub use ctxfold_core::analysis::replay::Prices;
     pub use ctxfold_core::recall::{Query, Search, hits_page, readable};
-    pub use ctxfold_core::{Breakdown, Inspection, Large, RecordedPrompt, Resent, Tally};
-    pub use ctxfold_core::{count_turns, decode_text};
+    pub use ctxfold_core::wire::{client_for, usage_of};
+    pub use ctxfold_core::{Breakdown, HistoryParts, RecordedPrompt, count_turns, decode_text};
 
-    pub use crate::cache::Cache;
     pub use crate::config::age::{AGE_UNITS, Retention, parse_age};
+    pub use crate::driver::{FrontEnd, StepEnd, When, compact_once, run_step, session_settings};
     #[cfg(feature = "sqlite")]
     pub use crate::private_files::{open_private, tighten};
     pub use crate::receipt::grouped;
+    pub use crate::replay::{Comparison, Recording, Replay};
+    pub use crate::report::Report;
     #[cfg(feature = "postgres")]
     pub use crate::store::postgres::postgres_place;
     pub use crate::store::upkeep::{Forgotten, forget, forget_caller};
     pub use crate::strategy::summarise::{Summarised, summarise};
-    pub use crate::views::{Viewed, Views};
-
-    /// Replays of recorded conversations.
-    pub mod replay {
-        pub use ctxfold_core::replay::Prices;
-
-        pub use crate::replay::{Change, Comparison, Moment, Recording, Replay, Replayed};
-        pub use crate::report::Report;
-    }
+    #[cfg(feature = "tracker")]
+    pub use crate::{tracker::*, views::Views};
 
     /// The parts of the HTTP clients.
     #[cfg(feature = "http")]
     pub mod http {
-        pub use crate::http::classify::{classify, classify_event};
         pub use crate::http::client::{client_builder, describe};
+        pub use crate::http::secrets::{classify, classify_event};
         pub use crate::http::url::{BaseUrl, display_url};
-        pub use crate::http::usage::{UsageMeter, usage_of};
     }
 }

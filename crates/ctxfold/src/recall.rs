@@ -8,7 +8,6 @@ use ctxfold_core::{History, Message};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::context::stored_format;
 use crate::store::{Chain, StoredFold};
 use crate::{Error, Store, ToolSpec};
 
@@ -74,7 +73,7 @@ impl Recall {
     pub async fn of_conversation(store: Arc<dyn Store>, name: &str) -> Result<Self, Error> {
         let missing = || Error::NotFound(format!("the store has no conversation named {name:?}"));
         let conversation = store.conversation(name).await?.ok_or_else(missing)?;
-        let format = stored_format(&conversation)?;
+        let format = conversation.format()?;
         Ok(Self::of_chain(Chain { store, format, tip: conversation.head.tip }))
     }
 

@@ -2,21 +2,7 @@
 
 use std::fmt;
 
-use ctxfold_core::{Budget, Kept, Threshold, Unchanged, Usage};
-
-/// Why a compaction ran.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reason {
-    /// Someone asked for it.
-    Requested,
-    /// The context had reached this threshold.
-    Reached(Threshold),
-    /// The provider refused the request as too long.
-    Overflow,
-    /// The provider refused signed reasoning.
-    Signature,
-}
+use ctxfold_core::{Budget, Kept, Reason, Unchanged, Usage};
 
 /// Where a fold's summary is from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,18 +93,6 @@ impl Receipt {
             }
             None => write!(f, "."),
         }
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Requested => "on request",
-            Self::Reached(Threshold::Reserve) => "the reserve was reached",
-            Self::Reached(_) => "the trigger ratio was reached",
-            Self::Overflow => "the provider refused it as too long",
-            Self::Signature => "the provider refused earlier reasoning",
-        })
     }
 }
 

@@ -3,7 +3,7 @@
 
 mod http_support;
 
-use ctxfold::internal::http::usage_of;
+use ctxfold::internal::usage_of;
 use ctxfold::{Format, Message, Model, Reply, Stop, ToolResult};
 use ctxfold_testkit::{Answer, Provider, Rules};
 use http_support::*;

@@ -64,7 +64,7 @@ fn base_urls_lead_to_the_endpoint() {
         (Format::Anthropic, "/anthropic/", "/anthropic/v1/messages"),
     ] {
         let base = BaseUrl::parse(format, &format!("https://a.test{base}")).unwrap();
-        assert_eq!(base.endpoint(format).unwrap().as_str(), format!("https://a.test{endpoint}"));
+        assert_eq!(base.endpoint(format).as_str(), format!("https://a.test{endpoint}"));
     }
     for bad in ["", "localhost:8080", "ftp://me:hunter2@a.test", "http://me:hunter2@"] {
         let error = HttpModel::new(Format::Chat, bad, "m").unwrap_err().to_string();
@@ -154,7 +154,7 @@ async fn a_ready_made_body_goes_as_it_is_with_the_callers_headers() {
     let mut headers = HeaderMap::new();
     headers.insert("authorization", "Bearer theirs".parse().unwrap());
     headers.insert("content-length", "1".parse().unwrap());
-    let model = HttpModel::from_parts(Format::Chat, client, endpoint, headers, "m").unwrap();
+    let model = HttpModel::from_parts(Format::Chat, client, endpoint, headers, "m");
     let body = r#"{"stream":true, "model":"m","messages":[{"role":"user","content":"Hi"}]}"#;
     assert_eq!(model.send_body(body.into(), &mut |_| {}).await.unwrap().text(), "ok");
     assert_eq!(provider.requests()[0].raw, body.as_bytes());

@@ -1,7 +1,9 @@
 """Compaction for a loop that keeps its own history."""
 
 import json
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, final
 
 from ctxfold import _native
@@ -16,7 +18,8 @@ class Compactor:
     """Gives what to send for a history, so that the request fits a window of this many tokens.
 
     One compactor serves any number of conversations, threads and tasks. `llm` writes summaries;
-    without it, or when it fails, the ledger alone stands for the older messages.
+    without it, or when it fails, the ledger alone stands for the older messages. `store` is the
+    path of a SQLite file, in which folds and their summaries outlast the process.
     """
 
     def __init__(
@@ -27,6 +30,7 @@ class Compactor:
         strategy: LedgerCompaction | SimpleCompaction | None = None,
         control: LoopControl | None = None,
         format: Format | None = None,
+        store: str | os.PathLike[str] | None = None,
     ) -> None:
         check_count("window", window)
         if not isinstance(strategy := strategy or LedgerCompaction(), Strategy):
@@ -35,6 +39,9 @@ class Compactor:
             raise ValueError("the simple strategy needs a model to write its summary")
         self._llm, self._summariser = llm, summariser(llm)
         self._engine = strategy._engine(window, control, format)
+        self._store = None if store is None else str(Path(store).expanduser().resolve())
+        if self._store:
+            _native.check_store(self._store)
 
     def view(
         self,
@@ -83,7 +90,9 @@ class Compactor:
         return self._engine.recall(listed("history", history), arguments)
 
     def _job(self, given: list[object], system: System, tools: Tools, usage: object) -> _native.Job:
-        return self._engine.view(given, *fixed_part(system, tools), usage, self._summariser)
+        return self._engine.view(
+            given, *fixed_part(system, tools), usage, self._summariser, self._store
+        )
 
 
 def recall_tool(format: Format) -> Any:  # noqa: ANN401 - each SDK has its own type for a tool

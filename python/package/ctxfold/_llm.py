@@ -137,6 +137,8 @@ def _text(reply: object) -> str:
 def _logged(outcome: Outcome) -> Outcome:
     if outcome.summary_failure:
         log.warning("ctxfold compacted without a new summary: %s", outcome.summary_failure)
+    for failure in outcome.store_failures:
+        log.warning("ctxfold: %s", failure)
     if outcome.compacted:
         log.info("%s", outcome.receipt)
     return outcome

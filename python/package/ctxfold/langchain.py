@@ -1,5 +1,6 @@
 """A middleware for LangChain's `create_agent`, in place of `SummarizationMiddleware`."""
 
+import os
 from collections.abc import Awaitable, Callable
 from typing import Any, final
 
@@ -52,6 +53,7 @@ class CompactionMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         strategy: LedgerCompaction | SimpleCompaction | None = None,
         control: LoopControl | None = None,
         recall: bool = False,
+        store: str | os.PathLike[str] | None = None,
     ) -> None:
         super().__init__()
         if not isinstance(model, BaseChatModel | str | None):
@@ -59,7 +61,7 @@ class CompactionMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         chat_model = init_chat_model(model) if isinstance(model, str) else model
         self._llm = None if chat_model is None else _Summariser(chat_model)
         self._compactor = Compactor(
-            window, llm=self._llm, strategy=strategy, control=control, format="chat"
+            window, llm=self._llm, strategy=strategy, control=control, format="chat", store=store
         )
         self.tools = [_recall_tool(self._compactor)] if recall else []
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use ctxfold::internal::{count_turns, grouped};
-use ctxfold::{Budget, CompactOptions, Compactor, Config, History, Receipt, Transcript};
+use ctxfold::internal::{When, compact_once, count_turns, grouped};
+use ctxfold::{Budget, CompactOptions, Compactor, Config, History, Transcript};
 
 use crate::failure::Failure;
 use crate::input::read_transcript;
@@ -67,11 +67,14 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         None => Budget::default(),
     };
 
-    let account = if args.if_needed && !compactor.is_due(transcript.history(), &budget) {
-        not_due(&config, &transcript, &budget)
-    } else {
-        compact(&args, &compactor, &mut transcript, budget).await?.to_string()
-    };
+    let options = CompactOptions::new(budget).focus(args.focus.clone().unwrap_or_default());
+    let options = options.on_progress(summary_progress());
+    let when = if args.if_needed { When::Due } else { When::Now };
+    let result = compact_once(&compactor, transcript.history_mut(), &options, when).await?;
+    // This clears the spinner.
+    drop(options);
+    let account = result
+        .map_or_else(|| not_due(&config, &transcript, &budget), |made| made.receipt.to_string());
     let text = match args.to {
         Some(Target::Markdown) => transcript.history().to_markdown(),
         None => transcript.write(&budget),
@@ -102,17 +105,6 @@ fn compactor(args: &Args, config: &Config) -> Result<Compactor, Failure> {
         return Ok(compactor);
     };
     Ok(compactor.summariser(model))
-}
-
-async fn compact(
-    args: &Args,
-    compactor: &Compactor,
-    transcript: &mut Transcript,
-    budget: Budget,
-) -> Result<Receipt, Failure> {
-    let options = CompactOptions::new(budget).focus(args.focus.clone().unwrap_or_default());
-    let options = options.on_progress(summary_progress());
-    Ok(compactor.compact(transcript.history_mut(), &options).await?.receipt)
 }
 
 /// Whether a fold's numbers differ from those of the whole log.

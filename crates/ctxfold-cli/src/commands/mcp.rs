@@ -31,7 +31,7 @@ pub(crate) struct Args {
     source: Option<PathBuf>,
 
     #[command(flatten)]
-    reader: ReaderFlags,
+    pub(crate) reader: ReaderFlags,
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {

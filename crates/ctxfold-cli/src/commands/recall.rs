@@ -41,7 +41,7 @@ pub(crate) struct Args {
     json: bool,
 
     #[command(flatten)]
-    reader: ReaderFlags,
+    pub(crate) reader: ReaderFlags,
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {

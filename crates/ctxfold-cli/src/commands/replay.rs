@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ctxfold::internal::replay::{Comparison, Prices, Replay};
+use ctxfold::internal::{Comparison, Prices, Replay};
 use ctxfold::{Compactor, Config, Strategy};
 
 use crate::failure::Failure;

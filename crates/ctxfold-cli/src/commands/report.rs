@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxfold::internal::replay::{Recording, Report};
+use ctxfold::internal::{Recording, Report};
 
 use super::replay::{ReplayFlags, with_output_cap};
 use crate::failure::Failure;

@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use ctxfold::internal::retention_time;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
@@ -62,7 +63,7 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
         store = args.flags.store.place()?.to_string(),
         shared = mode.shared,
         keep_messages = mode.keep_messages,
-        retention_seconds = proxy.retention().map(|time| time.as_secs()),
+        retention_seconds = retention_time(mode.retention).map(|time| time.as_secs()),
         "listening on http://{address} for {upstream}"
     );
 

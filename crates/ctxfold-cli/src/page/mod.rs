@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ctxfold::internal::replay::Report;
+use ctxfold::internal::Report;
 use ring::digest::{SHA256, digest};
 
 const HTML: &str = include_str!("page.html");

@@ -1,6 +1,5 @@
-//! Recorded transcripts of real agents. These run only when `CTXFOLD_CORPUS` names a folder with
-//! `claude-code`, `codex`, `mini-swe-agent`, `kimi` and `tau-bench` in it. `--nocapture` shows the
-//! figures.
+//! Recorded transcripts of real agents. `CTXFOLD_CORPUS` must name a folder with `claude-code`,
+//! `codex`, `mini-swe-agent`, `kimi` and `tau-bench` in it. `--nocapture` shows the figures.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,13 +10,13 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn files(agent: &str) -> Option<Vec<PathBuf>> {
-    let corpus = std::env::var_os("CTXFOLD_CORPUS").filter(|path| !path.is_empty())?;
+fn files(agent: &str) -> Vec<PathBuf> {
+    let corpus = std::env::var_os("CTXFOLD_CORPUS").expect("CTXFOLD_CORPUS names a folder");
     let entries = fs::read_dir(PathBuf::from(corpus).join(agent)).unwrap();
     let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     files.sort();
     assert!(!files.is_empty(), "no files for {agent}");
-    Some(files)
+    files
 }
 
 /// The messages that a model would be sent.
@@ -52,7 +51,7 @@ fn pending_results(messages: &[Value]) -> Vec<Value> {
 }
 
 fn check_compaction(agent: &str, window: usize) {
-    let Some(files) = files(agent) else { return };
+    let files = files(agent);
     let mut largest = 0;
     for file in &files {
         let name = file.display();
@@ -75,24 +74,28 @@ fn check_compaction(agent: &str, window: usize) {
 }
 
 #[test]
+#[ignore = "needs the recordings that CTXFOLD_CORPUS names"]
 fn mini_swe_agent_compacts() {
     check_compaction("mini-swe-agent", 16_000);
 }
 
 #[test]
+#[ignore = "needs the recordings that CTXFOLD_CORPUS names"]
 fn kimi_compacts() {
     check_compaction("kimi", 16_000);
 }
 
 #[test]
+#[ignore = "needs the recordings that CTXFOLD_CORPUS names"]
 fn tau_bench_compacts() {
     check_compaction("tau-bench", 5_000);
 }
 
 #[test]
+#[ignore = "needs the recordings that CTXFOLD_CORPUS names"]
 fn logs_become_valid_requests_that_fit() {
     for (agent, api) in [("claude-code", Api::Anthropic), ("codex", Api::Responses)] {
-        for file in files(agent).unwrap_or_default() {
+        for file in files(agent) {
             let run = ctxfold(&["compact", "--window", "16k"]).arg(&file).assert();
             let (body, name) = (run.success().json(), file.display());
             assert_eq!(ctxfold_testkit::validate(api, &body), Ok(()), "{name}");
@@ -119,10 +122,10 @@ fn anchored_errors(messages: &[Value]) -> Vec<f64> {
 }
 
 #[test]
+#[ignore = "needs the recordings that CTXFOLD_CORPUS names"]
 fn anchored_counts_are_within_3_percent_for_95_percent_of_steps() {
-    let Some(files) = files("mini-swe-agent") else { return };
     let (mut close, mut steps) = (0, 0);
-    for file in files {
+    for file in files("mini-swe-agent") {
         let errors = anchored_errors(&messages(&fs::read_to_string(&file).unwrap()));
         let misses: Vec<_> = errors.iter().enumerate().filter(|(_, e)| e.abs() > 0.03).collect();
         println!("{}: {} steps, missed {misses:.3?}", file.display(), errors.len());

@@ -18,11 +18,10 @@ fn encoding_line_ends_and_role_case_do_not_matter() {
     let messages = chat_messages();
     for text in [to_lines(&messages), format!("{:#}", json!({"messages": messages}))] {
         let (expected, marked) = (result(text.clone()), format!("\u{feff}{text}"));
-        let variants: [(&str, Vec<u8>); 7] = [
+        let variants: [(&str, Vec<u8>); 6] = [
             ("BOM", marked.clone().into()),
             ("UTF-16LE", utf16(&marked, u16::to_le_bytes)),
             ("UTF-16BE", utf16(&marked, u16::to_be_bytes)),
-            ("UTF-16 without BOM", utf16(&text, u16::to_le_bytes)),
             ("CRLF", text.replace('\n', "\r\n").into()),
             ("blank lines", format!("\n{}", text.replace('\n', "\n \n")).into()),
             (

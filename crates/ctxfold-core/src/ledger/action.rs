@@ -2,9 +2,9 @@
 
 use super::doubt::Doubts;
 use super::{command, patch, script};
-use crate::ToolCall;
 use crate::json::{Node, Object};
 use crate::text::{fingerprint, one_line};
+use crate::wire::ToolCall;
 
 /// Long enough for nearly every command that is typed on one line.
 const LABEL_BYTES: usize = 320;
@@ -34,12 +34,12 @@ pub(super) struct Action {
     /// Files handed to a program, which may be scripts that write others.
     pub(super) ran: Vec<String>,
     /// The one file that its output is from.
-    pub(super) shown: Option<Shown>,
+    pub(super) shown: Option<MessageList>,
     pub(super) directory: Option<String>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Shown {
+pub(super) struct MessageList {
     pub(super) path: String,
     pub(super) first_line: Option<u32>,
 }
@@ -166,7 +166,7 @@ impl Action {
                 self.read.push(path.clone());
             }
             if is_file || !self.read.is_empty() {
-                self.shown = Some(Shown { path, first_line: None });
+                self.shown = Some(MessageList { path, first_line: None });
             }
         }
     }

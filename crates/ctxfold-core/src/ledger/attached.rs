@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::marker;
-use crate::part::Media;
+use crate::wire::cache_marker;
+use crate::wire::part::Media;
 
 /// The most that are carried for the opening, and for the current request.
 const MAX_CARRIED: usize = 8;
@@ -47,7 +47,7 @@ impl Attached {
             self.items.iter().filter_map(|item| Some(item.block.as_ref()?.len())).sum();
         let has_place = self.items.iter().filter(|item| is_peer(item)).count() < MAX_CARRIED
             && held + media.block.raw().len() <= MAX_CARRIED_BYTES;
-        let block = has_place.then(|| marker::strip(media.block.raw()).into());
+        let block = has_place.then(|| cache_marker::strip(media.block.raw()).into());
         let oldest = self.items.iter().position(|item| item.block.is_none());
         if let Some(oldest) = oldest.filter(|_| self.items.len() >= MAX_ITEMS) {
             self.items.remove(oldest);

@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::action::{Action, Change, ChangeKind, Shown, is_path};
+use super::action::{Action, Change, ChangeKind, MessageList, is_path};
 use super::shell::{self, Simple};
 use super::{doubt, patch};
-use crate::signal::pattern;
+use crate::text::notable_lines::pattern;
 
 /// Programs that print a file, and those that only look around or filter.
 const PRINTERS: [&str; 9] = ["cat", "nl", "head", "tail", "sed", "less", "more", "bat", "awk"];
@@ -71,8 +71,10 @@ pub(super) fn read(command: &str, directory: Option<&str>) -> Action {
         } else {
             sources += 1;
             if let ([path], true) = (&files[..], prints || searches) {
-                action.shown =
-                    Some(Shown { path: path.clone(), first_line: first_line(program, arguments) });
+                action.shown = Some(MessageList {
+                    path: path.clone(),
+                    first_line: first_line(program, arguments),
+                });
             }
         }
     }

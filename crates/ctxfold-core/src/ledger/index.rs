@@ -14,10 +14,11 @@ use super::record::{Kind, Passage, Record, Source, split_number};
 use super::todo::Todo;
 use super::voice::{self, Voice};
 use super::words::Words;
-use crate::part::{Part, plain_text};
-use crate::signal::has_rule;
+use crate::conversation::fold_text;
+use crate::text::notable_lines::has_rule;
 use crate::text::{fingerprint, one_line};
-use crate::{Message, Role, note};
+use crate::wire::part::{Part, plain_text};
+use crate::wire::{Message, Role};
 
 /// The ledger looks back over this many calls and remarks, and this much of their text. Older
 /// ones would not rank high enough to be shown.
@@ -206,7 +207,7 @@ impl Index {
 
     /// If `text` starts with an earlier compaction's note, takes that in and gives the rest.
     fn inherit<'a>(&mut self, text: &'a str) -> Option<&'a str> {
-        let (blocks, rest) = note::read(text).filter(|_| self.step == 0)?;
+        let (blocks, rest) = fold_text::read(text).filter(|_| self.step == 0)?;
         self.inherited = Arc::new(Inherited::read(&blocks, &mut self.words));
         Some(rest)
     }

@@ -2,11 +2,9 @@
 //! messages behind that note are not at hand, so its text is carried forward.
 
 use super::words::Words;
-use crate::budget::fair_cap;
-use crate::clip::{MIN_CLIPPED_TOKENS, clip_text};
-use crate::estimate_tokens;
-use crate::note::{self, BLOCK_TOKENS, Block};
-use crate::text::one_line;
+use crate::conversation::fold_text::{self, BLOCK_TOKENS, Block};
+use crate::text::clip::{MIN_CLIPPED_TOKENS, clip_text};
+use crate::text::{estimate_tokens, fair_cap, one_line};
 
 const EARLIER: &str = ", from an earlier compaction (may be out of date)";
 const MAX_SECTIONS: usize = 8;
@@ -24,13 +22,13 @@ impl Inherited {
         let mut inherited = Self::default();
         for &Block { section, heading, text } in blocks {
             match section {
-                note::SUMMARY => inherited.summary = Some(text.to_owned()),
-                note::WORDS => words.inherit(heading, text),
-                note::LATEST if heading.ends_with(": user") => words.inherit(heading, text),
-                note::LEDGER => {
+                fold_text::SUMMARY => inherited.summary = Some(text.to_owned()),
+                fold_text::WORDS => words.inherit(heading, text),
+                fold_text::LATEST if heading.ends_with(": user") => words.inherit(heading, text),
+                fold_text::LEDGER => {
                     inherited.add(heading.split([',', '(']).next().unwrap_or(heading), text)
                 }
-                _ => inherited.add(note::LATEST, text),
+                _ => inherited.add(fold_text::LATEST, text),
             }
         }
         inherited
@@ -63,7 +61,7 @@ impl Inherited {
         let block = |(heading, text): &(String, String)| {
             let room = cap.saturating_sub(2 * BLOCK_TOKENS);
             let text = clip_text(text, room, "they are in the earlier transcript", |_| Vec::new());
-            note::block(&format!("{heading}{EARLIER}"), &text)
+            fold_text::block(&format!("{heading}{EARLIER}"), &text)
         };
         sections.into_iter().map(block).collect()
     }

@@ -12,6 +12,7 @@ mod files;
 mod index;
 mod inherited;
 mod names;
+mod of_history;
 mod output;
 mod oversized;
 mod patch;

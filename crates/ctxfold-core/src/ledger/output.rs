@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 
 use super::action::Action;
 use crate::json::{self, Node, Object};
-use crate::signal::{error_lines, pattern, reported_errors};
+use crate::text::notable_lines::{error_lines, pattern, reported_errors};
 use crate::text::{head, one_line};
 
 const VERDICT_BYTES: usize = 140;

@@ -3,9 +3,9 @@
 
 use std::borrow::Cow;
 
-use crate::clip::clip_text;
 use crate::json::{self, Node};
-use crate::signal::error_lines;
+use crate::text::clip::clip_text;
+use crate::text::notable_lines::error_lines;
 
 const MAX_BYTES: usize = 8 << 20;
 const KEPT_TOKENS: usize = 200_000;

@@ -8,8 +8,7 @@ use rustc_hash::FxHashSet;
 use super::doubt::Doubts;
 use super::files::Path;
 use super::names;
-use crate::estimate_tokens;
-use crate::text::{fingerprint, head, tail};
+use crate::text::{estimate_tokens, fingerprint, head, tail};
 
 /// Of a longer text only the start and the end are kept.
 const PASSAGE_BYTES: usize = 96 << 10;

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use crate::json::Node;
-use crate::signal::pattern;
+use crate::text::notable_lines::pattern;
 
 const LITERAL: &str = r#"("(?:[^"\\\n]|\\.)*"|`[^`]*`)"#;
 

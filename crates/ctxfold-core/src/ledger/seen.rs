@@ -4,9 +4,9 @@ use rustc_hash::FxHashSet;
 
 use super::names;
 use super::record::{line_key, name_key};
-use crate::Message;
 use crate::json::Node;
-use crate::part::{Part, plain_text};
+use crate::wire::Message;
+use crate::wire::part::{Part, plain_text};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Seen {

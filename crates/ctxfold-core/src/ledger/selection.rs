@@ -9,9 +9,7 @@ use super::rank::{Place, Ranking};
 use super::record::{Kind, Source, line_key};
 use super::steps::{self, Detail};
 use super::{Index, Seen};
-use crate::budget::share;
-use crate::estimate_tokens;
-use crate::text::fingerprint;
+use crate::text::{estimate_tokens, fingerprint, share};
 
 /// The shares of the budget for the latest calls, the assistant's own words and its latest edits.
 const CALL_SHARE: f64 = 0.12;

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::action::Action;
-use crate::signal::pattern;
 use crate::text::head;
+use crate::text::notable_lines::pattern;
 
 static OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(

@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use super::attached::{Attached, Item};
 use super::voice;
-use crate::budget::{fair_cap, share};
-use crate::clip::{MIN_CLIPPED_TOKENS, clip_text};
-use crate::estimate_tokens;
-use crate::note::{self, BLOCK_TOKENS, Pointer};
-use crate::part::Media;
-use crate::signal::{has_rule, rule_lines};
-use crate::text::fingerprint;
+use crate::conversation::fold_text::{self, BLOCK_TOKENS, Pointer};
+use crate::text::clip::{MIN_CLIPPED_TOKENS, clip_text};
+use crate::text::notable_lines::{has_rule, rule_lines};
+use crate::text::{estimate_tokens, fair_cap, fingerprint, share};
+use crate::wire::part::Media;
 
 const MAX_OPENING_PARTS: usize = 48;
 const MAX_LATER: usize = 400;
@@ -97,7 +95,7 @@ impl Word {
         let room =
             if tokens >= self.tokens { usize::MAX } else { tokens.saturating_sub(BLOCK_TOKENS) };
         let text = clip_text(&self.text, room, &pointer.to(self.message), rule_lines);
-        note::block(self.heading.as_deref().unwrap_or(&heading), &text)
+        fold_text::block(self.heading.as_deref().unwrap_or(&heading), &text)
     }
 }
 
@@ -202,7 +200,7 @@ impl Words {
     ) -> Written {
         let mut carried = Vec::new();
         let mut written = self.write_opening(folded, room.opening, pinned, pointer, &mut carried);
-        written.text.extend(pinned.iter().map(|text| note::block(PINNED, text)));
+        written.text.extend(pinned.iter().map(|text| fold_text::block(PINNED, text)));
 
         let (others, current) = self.split_current(folded);
         let sizes = || current.iter().map(|word| word.tokens);

@@ -9,10 +9,8 @@ use super::inherited::TODO;
 use super::record::Kind;
 use super::selection::Selection;
 use super::{Index, Seen, excerpt, rank, steps};
-use crate::budget::share;
-use crate::estimate_tokens;
-use crate::note::{self, BLOCK_TOKENS};
-use crate::text::shorten;
+use crate::conversation::fold_text::{self, BLOCK_TOKENS};
+use crate::text::{estimate_tokens, share, shorten};
 
 /// The most of the ledger that each short section may take. What they leave goes to the rest.
 const TODO_SHARE: f64 = 0.4;
@@ -100,7 +98,7 @@ pub(crate) fn write(
 }
 
 fn block(heading: &str, text: &str) -> String {
-    if text.is_empty() { String::new() } else { note::block(heading, text) }
+    if text.is_empty() { String::new() } else { fold_text::block(heading, text) }
 }
 
 fn count(selection: &Selection, kept: &mut Kept) {

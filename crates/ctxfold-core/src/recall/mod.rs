@@ -9,8 +9,8 @@ pub use pages::{hits_page, message_page};
 pub use query::Query;
 pub use search::Search;
 
-use crate::part::{Part, plain_text};
-use crate::{Message, Role};
+use crate::wire::part::{Part, plain_text};
+use crate::wire::{Message, Role};
 
 /// What recall's own answers start with. They repeat other messages, so searches skip them.
 const MARK: &str = "[recall]";
@@ -39,7 +39,7 @@ fn content(part: &Part) -> String {
 /// What a search reads of a message: its text, with the strings of its calls unescaped.
 fn searchable(message: &Message) -> String {
     let piece = |part: &Part| match part {
-        Part::Call(call) if crate::tool::is_recall(&call.name) => String::new(),
+        Part::Call(call) if crate::wire::tool::is_recall(&call.name) => String::new(),
         Part::Call(call) => {
             let arguments = call.arguments_text();
             let plain = crate::json::Node::parse(&arguments).ok().map(|json| {

@@ -5,9 +5,9 @@ use std::fmt::{Display, Write};
 use std::ops::Range;
 
 use super::{MARK, Query, readable, searchable, speaker};
-use crate::clip::start_within;
-use crate::text::{fenced, head, tail};
-use crate::{Message, estimate_tokens};
+use crate::text::clip::start_within;
+use crate::text::{estimate_tokens, fenced, head, tail};
+use crate::wire::Message;
 
 /// What a page's first line and fences take, and a hit's.
 const FRAME_TOKENS: usize = 50;

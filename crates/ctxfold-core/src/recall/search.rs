@@ -2,7 +2,7 @@
 
 use super::query::Phrase;
 use super::{Query, searchable};
-use crate::Message;
+use crate::wire::Message;
 
 /// BM25's usual constants.
 const SATURATION: f64 = 1.2;

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use super::log::{Agent, Contents, Settings, is_blank};
 use super::recorded::Measured;
 use super::unreadable;
+use crate::conversation::History;
+use crate::count::Budget;
+use crate::error::Error;
 use crate::json::{Node, Object, array, object};
-use crate::part::{Part, Reasoning, Seal};
 use crate::text::fingerprint;
-use crate::{Budget, Error, Format, History, Message, Role};
+use crate::wire::part::{Part, Reasoning, Seal};
+use crate::wire::{Format, Message, Role};
 
 /// What Codex keeps of the user's messages beside a summary that lists no replacement.
 const KEPT_PROMPT_TOKENS: usize = 20_000;

@@ -1,8 +1,8 @@
 //! Kimi CLI's `context.jsonl`: Chat messages among records whose roles start with `_`.
 
 use super::Record;
-use crate::envelope::prompt_tokens;
 use crate::json::Object;
+use crate::wire::envelope::prompt_tokens;
 
 pub(super) const CHECKPOINT: &str = "_checkpoint";
 pub(super) const USAGE: &str = "_usage";

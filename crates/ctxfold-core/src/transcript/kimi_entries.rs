@@ -1,8 +1,8 @@
 //! Kimi CLI's `context.jsonl` line by line, for moving a conversation into or out of a store.
 
 use super::{Record, Transcript, kimi};
-use crate::Message;
 use crate::json::{Node, Object, object, quote};
+use crate::wire::Message;
 
 /// One line of the file.
 #[derive(Debug)]

@@ -6,8 +6,11 @@ use std::sync::Arc;
 use super::claude_code::ClaudeCode;
 use super::codex::Codex;
 use super::recorded::Measured;
+use crate::conversation::{History, pairing};
+use crate::count::Budget;
+use crate::error::Error;
 use crate::json::{Node, Object};
-use crate::{Budget, Error, Format, History, Message, Role, ToolResult, pairing};
+use crate::wire::{Format, Message, Role, ToolResult};
 
 const AGENTS: [&dyn Agent; 2] = [&ClaudeCode, &Codex];
 const NO_OPENING: &str = "[The log does not have the start of this conversation.]";
@@ -90,7 +93,7 @@ pub(super) fn read(
     let history = |messages: Vec<Message>| {
         let mut history = History::new(agent.format());
         let instructions = settings.instructions.as_deref().map(Node::trusted);
-        history.system_tokens = instructions.map_or(0, crate::envelope::prompt_tokens);
+        history.system_tokens = instructions.map_or(0, crate::wire::envelope::prompt_tokens);
         messages.into_iter().try_for_each(|message| history.push(message)).map(|()| history)
     };
     let (live, full) = (history(live)?, history(all)?);

@@ -18,9 +18,11 @@ pub use recorded::RecordedPrompt;
 
 use self::log::Log;
 use self::recorded::Measured;
-use crate::envelope::Envelope;
+use crate::conversation::History;
+use crate::error::Error;
 use crate::json::{Node, Object, quote, splice};
-use crate::{Error, Format, History, Message};
+use crate::wire::envelope::Envelope;
+use crate::wire::{Format, Message};
 
 /// The fields under which files keep their messages.
 const MESSAGE_KEYS: [&str; 4] = ["messages", "input", "traj", "history"];
@@ -106,15 +108,16 @@ impl Transcript {
             _ => (records, None),
         };
         let format = Format::detect(body.as_ref(), &entries);
-        let (container, history) =
-            match (body.as_ref().zip(list), values[0].is_array() && values.len() == 1) {
-                (Some((body, list)), _) => (
-                    Container::Object(Envelope::read(&source, body, list, format)),
-                    Envelope::history(body, format),
-                ),
-                (None, true) => (Container::Array, History::new(format)),
-                (None, false) => (Container::Lines, History::new(format)),
-            };
+        let mut history = History::new(format);
+        let container = match body.as_ref().zip(list) {
+            Some((body, list)) => {
+                history.system_tokens = Envelope::system_tokens(body, format);
+                history.set_tools(Envelope::tools(body));
+                Container::Object(Envelope::read(&source, body, list, format))
+            }
+            None if values[0].is_array() && values.len() == 1 => Container::Array,
+            None => Container::Lines,
+        };
         if let Some(line) = torn.filter(|_| !matches!(container, Container::Lines)) {
             let cause = "more text follows the end of the conversation".into();
             return Err(Error::Unreadable { line, cause });
@@ -190,7 +193,7 @@ impl Transcript {
 
     /// The output cap, if the file is a request that has one.
     pub fn output_cap(&self) -> Option<usize> {
-        self.envelope()?.output_cap()
+        self.envelope()?.output_cap().asked
     }
 
     /// What was wrong with the file without making it unreadable.

@@ -1,9 +1,9 @@
 //! The sizes that providers reported, where a file keeps them.
 
 use super::{Transcript, kimi};
+use crate::conversation::fold_text;
 use crate::json::Object;
-use crate::message::total_tokens;
-use crate::{Message, Role, note};
+use crate::wire::{Message, Role, total_tokens};
 
 /// The last prompt whose size a file records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl Transcript {
     fn last_in_replies(&self) -> Option<Measured> {
         let messages = self.history.since(0);
         // The replies that a fold kept still carry their sizes from before it.
-        if messages.first().is_some_and(note::opens) {
+        if messages.first().is_some_and(fold_text::opens) {
             return None;
         }
         let at = messages.iter().rposition(|message| message.role() == Role::Assistant)?;

@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 
 use super::line_at;
-use crate::Error;
+use crate::error::Error;
 use crate::json::{self, MAX_DEPTH, Node};
 
 /// The values, and the number of a last line that was cut short and left out.

@@ -3,8 +3,10 @@
 use std::borrow::Cow;
 
 use super::{Container, Record, Transcript, kimi};
+use crate::conversation::Fold;
+use crate::count::Budget;
 use crate::json::Node;
-use crate::{Budget, Fold, Message};
+use crate::wire::Message;
 
 impl Transcript {
     /// The file with the view in place of its messages. All else is as it was, but for an output
@@ -38,7 +40,7 @@ impl Transcript {
     /// A lower output cap for the request, if its own would overflow the window.
     #[doc(hidden)]
     pub fn lowered_cap(&self, budget: &Budget) -> Option<usize> {
-        self.envelope()?.lowered_cap(budget, budget.count(&self.history))
+        budget.lowered_cap(self.envelope()?.output_cap(), budget.count(&self.history))
     }
 
     fn own_entries(&self) -> Vec<Cow<'_, str>> {

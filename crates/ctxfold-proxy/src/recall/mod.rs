@@ -8,6 +8,7 @@ use axum::body::{Body, BodyDataStream, to_bytes};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use ctxfold::internal::Access;
 use ctxfold::{Error, Recall, RecallRequest, StoreError};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,13 +16,10 @@ use tokio::time::timeout;
 
 pub use client::RemoteRecall;
 
-use crate::Proxy;
-use crate::guarded::Access;
 use crate::refusal::Refusal;
+use crate::state::State;
 
 pub(crate) const PATH: &str = "/ctxfold/";
-/// A search reads a whole conversation, and steps must not wait for the store or the processor.
-pub(crate) const MAX_AT_ONCE: usize = 2;
 const MAX_BODY_BYTES: usize = 64 << 10;
 const DEADLINE: Duration = Duration::from_secs(60);
 const NO_SUCH_FOLD: &str = "there is no fold with that handle for this key";
@@ -38,7 +36,7 @@ struct Asked {
 
 /// Answers a request for `route`, which is what follows [`PATH`].
 pub(crate) async fn serve(
-    proxy: &Proxy,
+    proxy: &State,
     route: &str,
     parts: &Parts,
     body: &mut BodyDataStream,
@@ -47,7 +45,7 @@ pub(crate) async fn serve(
         let routes = "the routes are POST /ctxfold/recall, /ctxfold/search and /ctxfold/message";
         return Err(Refusal::Recall(StatusCode::NOT_FOUND, routes.into()));
     }
-    if !proxy.config.proxy.keep_messages {
+    if !proxy.settings.config.proxy.keep_messages {
         let off = "recall is off: this proxy keeps no messages";
         return Err(Refusal::Recall(StatusCode::FORBIDDEN, off.into()));
     }
@@ -66,7 +64,7 @@ pub(crate) async fn serve(
     };
     lacking.map_or(Ok(()), |why| Err(Refusal::Recall(StatusCode::BAD_REQUEST, why.into())))?;
     let answering = async {
-        let _turn = proxy.recalls.acquire().await;
+        let _turn = proxy.recall_slots.acquire().await;
         let recall = open(proxy, parts, asked.handle.trim()).await?;
         answer(recall, route, asked).await.map_err(|error| refusal(proxy, error))
     };
@@ -90,12 +88,12 @@ async fn answer(recall: Recall, route: &str, asked: Asked) -> Result<Value, Erro
 }
 
 /// Another caller's handle gets the very answer that an unknown one does.
-async fn open(proxy: &Proxy, parts: &Parts, handle: &str) -> Result<Recall, Refusal> {
+async fn open(proxy: &State, parts: &Parts, handle: &str) -> Result<Recall, Refusal> {
     let failed = |error: StoreError| refusal(proxy, error.into());
     let unopened = || failed(StoreError::Other("the store is not open".into()));
     let store = proxy.store.unguarded().ok_or_else(unopened)?;
     let mut caller = proxy.callers.identify(parts);
-    caller.hear(store.fact(&caller.verdict_key()).await.map_err(failed)?);
+    caller.stored_verdict = store.fact(&caller.verdict_key()).await.map_err(failed)?;
     // An owner has shown the secret in the path, which says more than any key.
     let is_admitted = proxy.settings.owner.is_some() || proxy.verdicts.may_recall(&caller);
     match store.fold(handle).await.map_err(failed)?.map(|fold| fold.scope) {
@@ -109,7 +107,7 @@ async fn open(proxy: &Proxy, parts: &Parts, handle: &str) -> Result<Recall, Refu
     }
 }
 
-fn refusal(proxy: &Proxy, error: Error) -> Refusal {
+fn refusal(proxy: &State, error: Error) -> Refusal {
     match error {
         Error::NotFound(why) => Refusal::Recall(StatusCode::NOT_FOUND, why),
         // Callers are not told where the store is.

@@ -5,10 +5,13 @@ mod step;
 mod tool;
 
 use std::fmt;
+use std::slice::from_ref;
 use std::sync::Arc;
 
+use ctxfold_core::session::Session;
+use ctxfold_core::wire::client_for;
 use ctxfold_core::{Message, Role, Stop, ToolCall, ToolResult, Usage};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use event::{Event, Turn};
 pub use tool::{Tool, ToolError, tool_fn};
@@ -41,11 +44,12 @@ pub struct Agent {
     recalls: bool,
     system: Option<String>,
     tools: Vec<(ToolSpec, Box<dyn Tool>)>,
-    window: Option<usize>,
+    stated_window: Option<usize>,
+    session: Session,
     max_output_tokens: Option<usize>,
     on_event: Box<dyn FnMut(Event<'_>) + Send + Sync>,
-    /// Results of tools that ran in a turn that was then cancelled, and the context's length then.
-    unsaved: (usize, Vec<ToolResult>),
+    /// A tool's result that the store did not take, and the context's length then.
+    unsaved: Option<(usize, ToolResult)>,
     usage: Usage,
 }
 
@@ -60,10 +64,11 @@ impl Agent {
             recalls: true,
             system: None,
             tools: Vec::new(),
-            window: None,
+            stated_window: None,
+            session: step::new_session(&Compactor::default()),
             max_output_tokens: None,
             on_event: Box::new(|_| {}),
-            unsaved: Default::default(),
+            unsaved: None,
             usage: Usage::default(),
         }
     }
@@ -86,7 +91,7 @@ impl Agent {
     /// Uses this strategy and these limits. Unless it has a summariser, the agent's model is one.
     #[must_use]
     pub fn compactor(self, compactor: Compactor) -> Self {
-        Self { compactor, ..self }
+        Self { session: step::new_session(&compactor), compactor, ..self }
     }
 
     /// Never asks the agent's model for a summary.
@@ -104,7 +109,7 @@ impl Agent {
     /// The model's window. Unset, the model is asked; failing that, its first overflow tells.
     #[must_use]
     pub fn max_context_size(self, tokens: usize) -> Self {
-        Self { window: Some(tokens), ..self }
+        Self { stated_window: Some(tokens), ..self }
     }
 
     /// The most that one reply may take.
@@ -131,10 +136,11 @@ impl Agent {
 
     /// The window as far as it is known.
     pub async fn window(&mut self) -> Option<usize> {
-        if self.window.is_none() {
-            self.window = self.model.window().await;
+        if self.stated_window.is_none() {
+            self.stated_window = self.model.window().await;
         }
-        self.window
+        self.begin_step();
+        self.session.known_window()
     }
 
     /// Adds the user's text, then calls the model and its tools until it answers with no call.
@@ -168,7 +174,6 @@ impl Agent {
             if calls.is_empty() {
                 return Ok(Turn { text: reply.text(), stop: reply.stop, steps, usage: self.usage });
             }
-            self.unsaved = (self.context.len(), Vec::new());
             for call in &calls {
                 (self.on_event)(Event::ToolCall(call));
                 let result = match self.call(call, calls.len()).await {
@@ -176,9 +181,12 @@ impl Agent {
                     Err(why) => ToolResult::error(&call.id, why.to_string()),
                 };
                 (self.on_event)(Event::ToolResult(&result));
-                self.unsaved.1.push(result);
+                // Saved at once: if the process dies in the next tool, this one is not run again.
+                let messages = Message::tool_results(self.context.format(), from_ref(&result));
+                self.unsaved = Some((self.context.len(), result));
+                self.context.extend(messages).await?;
+                self.unsaved = None;
             }
-            self.save_results().await?;
         }
         Err(Error::MaxSteps(limit))
     }
@@ -189,7 +197,9 @@ impl Agent {
         focus: Option<&str>,
     ) -> Result<CompactionResult, Error> {
         self.prepare().await?;
-        self.compact(Reason::Requested, focus).await
+        self.begin_step();
+        self.compact(self.session.fold_order(Reason::Requested, self.context.history()), focus)
+            .await
     }
 
     /// The model's text, if it spoke last. Providers refuse a second reply straight after it.
@@ -207,31 +217,30 @@ impl Agent {
             )));
         }
         let _ = self.context.settle().await;
-        let window = self.window().await;
-        self.compactor.control().validate(window)?;
+        self.window().await;
+        self.compactor.control().validate(self.stated_window)?;
         if let Some(system) = &self.system {
             self.context.set_system(system).await?;
         }
-        let definition = |spec: ToolSpec| json!({"name": spec.name, "description": spec.description, "parameters": spec.parameters});
-        let tools = Value::from_iter(self.specs().into_iter().map(definition));
+        let tools = Value::from_iter(self.specs().iter().map(|spec| client_for(own).tool(spec)));
         self.context.set_tools(&tools.to_string()).await?;
-        self.save_results().await
+        self.close_pending_calls().await
     }
 
-    /// Answers the last turn's calls with the results at hand, and the others as interrupted.
-    async fn save_results(&mut self) -> Result<(), Error> {
-        let waiting = self.context.pending_calls();
-        let (len, results) = &self.unsaved;
-        let mut results = results.iter().filter(|_| *len == self.context.len());
+    /// Answers the calls that an earlier turn left open. Unless a result is at hand, they were
+    /// interrupted.
+    async fn close_pending_calls(&mut self) -> Result<(), Error> {
+        let at_hand = self.unsaved.iter().find(|(len, _)| *len == self.context.len());
+        let mut at_hand = at_hand.map(|(_, result)| result.clone());
         let result = |call: ToolCall| {
-            let own = results.next().filter(|result| result.call_id == call.id);
-            own.cloned().unwrap_or_else(|| ToolResult::interrupted(call.id))
+            let own = at_hand.take_if(|result| result.call_id == call.id);
+            own.unwrap_or_else(|| ToolResult::interrupted(call.id))
         };
-        let results: Vec<ToolResult> = waiting.into_iter().map(result).collect();
+        let results = Vec::from_iter(self.context.pending_calls().into_iter().map(result));
         if !results.is_empty() {
             self.context.extend(Message::tool_results(self.context.format(), &results)).await?;
         }
-        self.unsaved = Default::default();
+        self.unsaved = None;
         Ok(())
     }
 
@@ -277,7 +286,8 @@ impl Agent {
             Some((_, tool)) => tool.call(arguments).await,
             None if self.recalls && call.name == Recall::tool().name => {
                 let tokens = self
-                    .window
+                    .session
+                    .known_window()
                     .map_or(RECALL_TOKENS, |window| (window / RECALL_SHARE).min(RECALL_TOKENS));
                 let recall = self.context.recall().max_tokens(tokens.min(2 * tokens / count));
                 Ok(recall.answer(&serde_json::from_value(arguments)?).await?)

@@ -1,169 +1,156 @@
-//! One model call: compacting before it, and recovering when it fails.
+//! The agent as a front end: one model call, with its folds saved in the context.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
-use ctxfold_core::{Budget, Format, Measurement, Message, Reply, Role, Stop, Threshold};
+use backon::ExponentialBackoff;
+use ctxfold_core::session::{Call, FoldOrder, Session, Settings, SharedModel, Summaries};
+use ctxfold_core::wire::client_for;
+use ctxfold_core::{History, Message, Reply, Role, Stop};
 
 use super::{Agent, Event};
-use crate::{CompactOptions, CompactionResult, Error, ModelError, Prompt, Reason};
+use crate::driver::{FrontEnd, StepEnd, run_step, session_settings};
+use crate::model::retry_pauses;
+use crate::{CompactOptions, CompactionResult, Compactor, Error, ModelError, Prompt};
 
-const MAX_OVERFLOWS: usize = 5;
 /// What is kept free for a reply when no cap is set.
-const DEFAULT_OUTPUT_TOKENS: usize = 8192;
-const FIRST_PAUSE: Duration = Duration::from_millis(300);
+const UNCAPPED_REPLY_TOKENS: usize = 8192;
+
+struct Step<'a> {
+    agent: &'a mut Agent,
+    retries_left: usize,
+    pauses: ExponentialBackoff,
+    /// The window that the listener last heard of.
+    window: Option<usize>,
+    /// The model's last answer.
+    answer: Option<Result<Reply, ModelError>>,
+}
+
+pub(super) fn new_session(compactor: &Compactor) -> Session {
+    let settings = session_settings(compactor, Summaries::AtTheFold);
+    let uncapped_reply = Some(UNCAPPED_REPLY_TOKENS);
+    Session::new(Settings { uncapped_reply, ..settings }, SharedModel::default())
+}
 
 impl Agent {
     /// Gets the model's next reply and adds it to the context.
     pub(super) async fn step(&mut self) -> Result<Reply, Error> {
-        self.compact_if_due().await?;
-        let known = self.window;
-        // A lowered window that did not get a reply is no better a guess, and would starve later turns.
-        self.ask().await.inspect_err(|_| self.window = known)
+        self.begin_step();
+        let retries_left = self.compactor.control().max_retries_per_step;
+        let (pauses, window) = (retry_pauses(retries_left), self.session.known_window());
+        let mut step = Step { agent: self, retries_left, pauses, window, answer: None };
+        if let StepEnd::Refused(error) = run_step(&mut step).await? {
+            return Err(error.into());
+        }
+        let reply = step.answer.take().expect("a request was accepted")?;
+        step.agent.session.counted(reply.usage.map_or(0, |usage| usage.input));
+        step.tell_of_window(step.agent.session.known_window());
+
+        self.usage += reply.usage.unwrap_or_default();
+        let messages = if is_blank(&reply) { Vec::new() } else { reply.messages.clone() };
+        self.context.record(Some(self.session.carried().meter), messages).await?;
+        Ok(reply)
     }
 
-    async fn ask(&mut self) -> Result<Reply, Error> {
-        let (mut retries, mut overflows, mut resigned) = (0, 0, false);
-        let max_retries = self.compactor.control().max_retries_per_step;
-        loop {
-            let (prompt, mut has_spoken) = (self.prompt(max_retries - retries)?, false);
-            let mut on_text = |text: &str| {
-                has_spoken = true;
-                (self.on_event)(Event::Text(text));
-            };
-            let (error, is_repeatable) = match self.model.complete(&prompt, &mut on_text).await {
-                Ok(reply) if !is_blank(&reply) || reply.stop == Stop::Refused => {
-                    return self.keep(reply).await;
-                }
-                Ok(reply) if reply.stop == Stop::Length => (
-                    ModelError::Other(
-                        "the model reached its output cap before it said anything".into(),
-                    ),
-                    false,
-                ),
-                Ok(_) => (ModelError::Other("the model's reply was empty".into()), true),
-                // A model that retries stops doing so once it has given text.
-                Err(error) => {
-                    let is_repeatable = may_pass(&error) && (has_spoken || !self.model.retries());
-                    (error, is_repeatable)
-                }
-            };
-            let is_auto = self.compactor.is_auto();
-            let goes_on = match &error {
-                ModelError::Overflow { window, .. } if is_auto && overflows < MAX_OVERFLOWS => {
-                    overflows += 1;
-                    let sent = self.context.token_count_with_pending();
-                    let cap = prompt.max_output_tokens.unwrap_or(0);
-                    self.lower_window(ctxfold_core::window_after_overflow(
-                        self.window,
-                        *window,
-                        sent,
-                        cap,
-                    ));
-                    match self.compact(Reason::Overflow, None).await {
-                        Ok(result) => {
-                            result.fold.is_some()
-                                || self.prompt(0)?.max_output_tokens < prompt.max_output_tokens
-                        }
-                        // Its numbers would be those of a window that was only guessed.
-                        Err(Error::Engine(_)) if *window != self.window => false,
-                        Err(error) => return Err(error),
-                    }
-                }
-                ModelError::Signature(_) if is_auto && !std::mem::replace(&mut resigned, true) => {
-                    self.compact(Reason::Signature, None).await?.fold.is_some()
-                }
-                _ if is_repeatable && retries < max_retries => {
-                    tokio::time::sleep(FIRST_PAUSE * (1 << retries.min(5))).await;
-                    retries += 1;
-                    true
-                }
-                _ => false,
-            };
-            let error = Error::from(error);
-            if !goes_on {
-                return Err(error);
-            }
-            (self.on_event)(Event::Retrying(&error));
+    pub(super) fn begin_step(&mut self) {
+        let cap =
+            self.max_output_tokens.or(client_for(self.context.format()).required_output_cap());
+        self.session.begin_step(SystemTime::now(), self.stated_window, cap.into());
+        // The context has the last word, since it can be changed between steps.
+        if self.session.carried().meter != *self.context.meter() {
+            self.session.view_rewritten();
+            self.session.carried().meter = *self.context.meter();
         }
     }
 
     pub(super) async fn compact(
         &mut self,
-        reason: Reason,
+        order: FoldOrder,
         focus: Option<&str>,
     ) -> Result<CompactionResult, Error> {
         let mut compactor = self.compactor.clone();
         if self.summarises && !compactor.has_summariser() {
             compactor = compactor.summariser(Arc::clone(&self.model));
         }
-        let options =
-            CompactOptions::new(self.budget()?).focus(focus.unwrap_or_default()).because(reason);
-        (self.on_event)(Event::CompactionBegun(reason));
+        let options = CompactOptions::ordered(order, None).focus(focus.unwrap_or_default());
+        (self.on_event)(Event::CompactionBegun(order.reason));
         let outcome = self.context.compact(&compactor, &options).await;
         match &outcome {
             Ok(result) => {
                 self.usage += result.usage.unwrap_or_default();
+                result.fold.iter().for_each(|_| self.session.view_rewritten());
                 (self.on_event)(Event::CompactionEnded(&result.receipt));
             }
             Err(error) => (self.on_event)(Event::CompactionFailed(error)),
         }
         outcome
     }
+}
 
-    /// A failed compaction stops the turn only if the request would not fit without it.
-    async fn compact_if_due(&mut self) -> Result<(), Error> {
-        let budget = self.budget()?;
-        if !self.context.is_due(&self.compactor, &budget) {
-            return Ok(());
-        }
-        let reason = Reason::Reached(budget.first_threshold().unwrap_or(Threshold::Ratio));
-        let needed = self.context.token_count_with_pending() + budget.reserve();
-        match self.compact(reason, None).await {
-            Err(error) if Some(needed) > budget.window() => Err(error),
-            _ => Ok(()),
-        }
+impl FrontEnd for Step<'_> {
+    type Error = Error;
+
+    fn parts(&mut self) -> (&mut Session, &History) {
+        (&mut self.agent.session, self.agent.context.history())
     }
 
-    fn budget(&self) -> Result<Budget, Error> {
-        let cap = self.max_output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS);
-        self.window.map_or(Ok(Budget::default()), |window| self.compactor.budget(window, Some(cap)))
+    async fn fold(&mut self, order: FoldOrder) -> Result<bool, Error> {
+        self.tell_of_window(order.budget.window());
+        Ok(self.agent.compact(order, None).await?.fold.is_some())
     }
 
-    fn prompt(&self, max_retries: usize) -> Result<Prompt, Error> {
-        let mut messages = self.context.view();
-        let fixed = messages.drain(..self.context.fixed_len());
+    async fn send(&mut self, call: Call) -> Result<Option<ModelError>, Error> {
+        self.tell_of_window(self.agent.session.budget().window());
+        loop {
+            if let Some(Err(error)) = self.answer.take() {
+                (self.agent.on_event)(Event::Retrying(&error.into()));
+            }
+            let (answer, is_repeatable) = self.ask(call.cap).await;
+            let error = self.answer.insert(answer).as_ref().err();
+            if !is_repeatable || self.retries_left == 0 {
+                return Ok(error.cloned());
+            }
+            self.retries_left -= 1;
+            tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
+        }
+    }
+}
+
+impl Step<'_> {
+    /// The model's answer, and whether it is a failure that may pass.
+    async fn ask(&mut self, cap: Option<usize>) -> (Result<Reply, ModelError>, bool) {
+        let agent = &mut *self.agent;
+        let mut prompt = Prompt::new(agent.context.view());
+        let fixed = prompt.messages.drain(..agent.context.history().fixed().len());
         let system: Vec<String> = fixed.map(|message| message.text()).collect();
-        let needs_cap = self.context.format() == Format::Anthropic;
-        let cap = self.max_output_tokens.or(needs_cap.then_some(DEFAULT_OUTPUT_TOKENS));
-        let (budget, tokens) = (self.budget()?, self.context.token_count_with_pending());
-        Ok(Prompt {
-            system: (!system.is_empty()).then(|| system.join("\n\n")),
-            messages,
-            tools: self.specs(),
-            max_output_tokens: cap.map(|cap| budget.lowered_cap(cap, tokens).unwrap_or(cap)),
-            cache: true,
-            max_retries: Some(max_retries),
-        })
-    }
+        prompt.system = (!system.is_empty()).then(|| system.join("\n\n"));
+        (prompt.tools, prompt.cache) = (agent.specs(), true);
+        (prompt.max_output_tokens, prompt.max_retries) = (cap, Some(self.retries_left));
 
-    async fn keep(&mut self, reply: Reply) -> Result<Reply, Error> {
-        self.usage += reply.usage.unwrap_or_default();
-        let reported = reply.usage.map(|usage| usage.input);
-        let messages = if is_blank(&reply) { Vec::new() } else { reply.messages.clone() };
-        let measurement = self.context.record(reported, messages).await?;
-        if measurement == Measurement::Truncated
-            && let Some(window) = reported.and_then(ctxfold_core::window_after_truncation)
-        {
-            self.lower_window(window);
+        let mut has_spoken = false;
+        let mut on_text = |text: &str| {
+            has_spoken = true;
+            (agent.on_event)(Event::Text(text));
+        };
+        let failure = |why: &str| Err(ModelError::Other(why.into()));
+        match agent.model.complete(&prompt, &mut on_text).await {
+            Ok(reply) if !is_blank(&reply) || reply.stop == Stop::Refused => (Ok(reply), false),
+            Ok(reply) if reply.stop == Stop::Length => {
+                (failure("the model reached its output cap before it said anything"), false)
+            }
+            Ok(_) => (failure("the model's reply was empty"), true),
+            // A model that retries stops doing so once it has given text.
+            Err(error) => {
+                let is_repeatable = may_pass(&error) && (has_spoken || !agent.model.retries());
+                (Err(error), is_repeatable)
+            }
         }
-        Ok(reply)
     }
 
-    fn lower_window(&mut self, window: usize) {
-        if self.window.is_none_or(|known| window < known) {
-            self.window = Some(window);
-            (self.on_event)(Event::WindowLowered(window));
+    fn tell_of_window(&mut self, now: Option<usize>) {
+        if let Some(window) = now.filter(|now| self.window.is_none_or(|told| *now < told)) {
+            self.window = now;
+            (self.agent.on_event)(Event::WindowLowered(window));
         }
     }
 }
@@ -179,6 +166,6 @@ fn may_pass(error: &ModelError) -> bool {
     match error {
         ModelError::Provider { status, .. } => matches!(status, 200 | 408 | 409 | 429 | 500..),
         ModelError::Timeout(_) | ModelError::Other(_) => true,
-        ModelError::Overflow { .. } | ModelError::Signature(_) => false,
+        _ => false,
     }
 }

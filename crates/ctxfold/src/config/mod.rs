@@ -121,6 +121,19 @@ impl Config {
         Ok(Self { warnings, ..config })
     }
 
+    /// All that a stored fold depends on beside its caller, its model and its messages. Folds are
+    /// found by this text, so its form must not change.
+    #[doc(hidden)]
+    pub fn fold_settings(&self, upstream: &str, window: Option<usize>) -> String {
+        let (control, compaction) = (&self.loop_control, &self.compaction);
+        let is_simple = compaction.strategy == Strategy::Simple;
+        let in_system_role = compaction.summary_role == SummaryRole::System;
+        let thresholds = (window, control.compaction_trigger_ratio, control.reserved_context_size);
+        let strategy =
+            (is_simple, in_system_role, compaction.max_preserved_messages, &compaction.pinned);
+        serde_json::json!([upstream, thresholds, strategy]).to_string()
+    }
+
     /// The keys that were ignored because they mean nothing here.
     pub fn warnings(&self) -> &[String] {
         &self.warnings

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ctxfold_core::{Budget, Fold, Meter};
+use ctxfold_core::{Budget, Fold, History, Meter, RECENT_MESSAGES};
 
 use super::{Context, State};
 use crate::store::{Mark, StoredFold, Update};
@@ -44,7 +44,8 @@ impl Context {
             }
             let mut stored = StoredFold::new(handle, state.tip, self.format(), fold.to_stored());
             stored.parent = self.fold().and_then(Fold::handle).map(Into::into);
-            state.history.release(fold.folded());
+            state.history.update_index();
+            state.history.release(fold.folded().min(self.len().saturating_sub(RECENT_MESSAGES)));
             state.recount();
             self.commit(Update { fold: Some(stored), ..update }, state).await?;
         }
@@ -76,6 +77,10 @@ impl Context {
                 .await?;
         state.recount();
         self.commit(update, state).await.map(|()| true)
+    }
+
+    pub(crate) fn history(&self) -> &History {
+        &self.state.history
     }
 
     pub(crate) fn meter(&self) -> &Meter {

@@ -7,11 +7,11 @@ mod state;
 use std::fmt;
 use std::sync::Arc;
 
-use ctxfold_core::{Fold, Format, Measurement, Message, ToolCall};
+use ctxfold_core::{Fold, Format, Measurement, Message, Meter, ToolCall};
 use tokio::task::JoinHandle;
 
+pub(crate) use self::state::stored_start;
 use self::state::{Settings, State, decode, encode};
-pub(crate) use self::state::{stored_format, stored_start};
 use crate::store::Update;
 use crate::{Error, MemoryStore, Recall, Store, StoreError};
 
@@ -109,10 +109,6 @@ impl Context {
         self.state.history.pending_calls()
     }
 
-    pub(crate) fn fixed_len(&self) -> usize {
-        self.state.history.fixed().len()
-    }
-
     /// The fold in force.
     pub fn fold(&self) -> Option<&Fold> {
         self.state.history.fold()
@@ -142,7 +138,10 @@ impl Context {
     /// Takes the provider's count of the view as it is now: the prompt tokens before its reply is
     /// appended, or the total after. It also calibrates later estimates.
     pub async fn update_token_count(&mut self, tokens: usize) -> Result<Measurement, Error> {
-        self.record(Some(tokens), Vec::new()).await
+        let _ = self.settle().await;
+        let mut meter = *self.meter();
+        let measurement = meter.measure(&self.state.history, tokens);
+        self.record(Some(meter), []).await.map(|()| measurement)
     }
 
     /// Adds a message. System messages before any other are the system prompt.
@@ -155,7 +154,7 @@ impl Context {
         &mut self,
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<(), Error> {
-        self.record(None, messages.into_iter().collect()).await.map(drop)
+        self.record(None, Vec::from_iter(messages)).await
     }
 
     /// Replaces the system prompt. Blank text removes it.
@@ -224,18 +223,18 @@ impl Context {
             .await
     }
 
-    /// Takes a reported size of the view, then adds messages, in one write.
+    /// Adds messages, in one write with the meter that has counted the view before them.
     pub(crate) async fn record(
         &mut self,
-        reported: Option<usize>,
-        messages: Vec<Message>,
-    ) -> Result<Measurement, Error> {
+        meter: Option<Meter>,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Result<(), Error> {
         let (mut state, mut update) = self.begin().await;
-        let measurement = state.counts.meter.measure(&state.history, reported.unwrap_or(0));
+        state.counts.meter = meter.unwrap_or(state.counts.meter);
         for message in messages {
             update.messages.extend(state.push(message)?);
         }
-        self.commit(update, state).await.map(|()| measurement)
+        self.commit(update, state).await
     }
 
     async fn configure(&mut self, change: impl FnOnce(&mut Settings)) -> Result<(), Error> {

@@ -113,11 +113,6 @@ impl State {
     }
 }
 
-/// The format of a stored conversation.
-pub(crate) fn stored_format(conversation: &Conversation) -> Result<Format, Error> {
-    Ok(decode::<Settings>(&conversation.settings)?.format)
-}
-
 /// A stored conversation before its first message: its system prompt, tools and pins.
 pub(crate) fn stored_start(conversation: &Conversation) -> Result<History, Error> {
     Ok(State::empty(Arc::new(decode(&conversation.settings)?))?.history)

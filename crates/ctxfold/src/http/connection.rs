@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
+use ctxfold_core::wire::{self, Outlook, client_for};
 use ctxfold_core::{Format, Reply};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Url};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::api::{Api, api};
 use super::client::describe;
 use super::read::read_reply;
-use super::retry::{Failure, Outlook, backoff};
+use super::retry::Failure;
 use super::secrets::Secrets;
 use super::url::display_url;
+use crate::model::retry_pauses;
 use crate::{ModelError, OnText};
 
 /// Headers that describe a body or a connection, and so cannot be carried over from another.
@@ -28,7 +29,7 @@ const FRAMING: [&str; 6] = [
 #[derive(Clone)]
 pub(super) struct Connection {
     pub(super) format: Format,
-    pub(super) api: &'static dyn Api,
+    pub(super) api: &'static dyn wire::Client,
     pub(super) endpoint: Url,
     pub(super) timeout: Duration,
     pub(super) idle_timeout: Duration,
@@ -45,15 +46,15 @@ impl Connection {
         client: Client,
         endpoint: Url,
         mut headers: HeaderMap,
-    ) -> Result<Self, ModelError> {
-        let api = api(format)?;
+    ) -> Self {
+        let api = client_for(format);
         for name in FRAMING.into_iter().chain(["host"]) {
             headers.remove(name);
         }
         for (name, value) in api.headers() {
             headers.entry(*name).or_insert(HeaderValue::from_static(value));
         }
-        Ok(Self {
+        Self {
             format,
             api,
             endpoint,
@@ -63,7 +64,7 @@ impl Connection {
             client,
             headers,
             bad_header: None,
-        })
+        }
     }
 
     pub(super) fn set_header(&mut self, name: &str, value: &str) {
@@ -106,7 +107,7 @@ impl Connection {
             return Err(ModelError::Other(why.clone()));
         }
         let left = || self.timeout.saturating_sub(started.elapsed());
-        let mut pauses = backoff(max_retries.unwrap_or(self.max_retries));
+        let mut pauses = retry_pauses(max_retries.unwrap_or(self.max_retries));
         loop {
             let mut has_spoken = false;
             let mut speak = |text: &str| {

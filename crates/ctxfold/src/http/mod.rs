@@ -1,18 +1,11 @@
 //! Clients for the three wire formats, over HTTP.
 
-mod anthropic;
-mod api;
-mod cache_marker;
-mod chat;
-pub(crate) mod classify;
 pub(crate) mod client;
 mod connection;
 mod read;
-mod responses;
 mod retry;
-mod secrets;
+pub(crate) mod secrets;
 pub(crate) mod url;
-pub(crate) mod usage;
 mod window;
 
 use std::fmt;
@@ -20,12 +13,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use ctxfold_core::wire::Quirks;
 use ctxfold_core::{Format, Reply};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Url};
 use tokio::time::Instant;
 
-use self::api::Quirks;
 use self::connection::Connection;
 use self::url::BaseUrl;
 use self::window::WindowCache;
@@ -56,9 +49,9 @@ impl HttpModel {
     /// The model named `model` at `base_url`, which may be given with or without `/v1`.
     /// Nothing is sent yet.
     pub fn new(format: Format, base_url: &str, model: &str) -> Result<Self, ModelError> {
-        let endpoint = BaseUrl::parse(format, base_url)?.endpoint(format)?;
+        let endpoint = BaseUrl::parse(format, base_url)?.endpoint(format);
         let client = client::client_builder(&endpoint)?.build().map_err(client::describe)?;
-        Self::from_parts(format, client, endpoint, HeaderMap::new(), model)
+        Ok(Self::from_parts(format, client, endpoint, HeaderMap::new(), model))
     }
 
     /// A model that posts to exactly `endpoint`, with a caller's own client and credentials.
@@ -69,14 +62,16 @@ impl HttpModel {
         endpoint: Url,
         headers: HeaderMap,
         model: &str,
-    ) -> Result<Self, ModelError> {
-        Ok(Self {
-            quirks: Arc::new(Mutex::new(Quirks::expected_at(&endpoint))),
-            connection: Arc::new(Connection::new(format, client, endpoint, headers)?),
+    ) -> Self {
+        Self {
+            quirks: Arc::new(Mutex::new(Quirks::expected_at(
+                endpoint.host_str().unwrap_or_default(),
+            ))),
+            connection: Arc::new(Connection::new(format, client, endpoint, headers)),
             name: model.into(),
             max_context_size: None,
             window: Arc::default(),
-        })
+        }
     }
 
     /// Sends this key the way that the API expects. A blank key sends nothing.
@@ -180,7 +175,7 @@ impl Model for HttpModel {
         let mut quirks = *self.quirks();
         let mut adaptations = 0;
         loop {
-            let body = api.request(&self.name, request, quirks).finish();
+            let body = api.request(&self.name, request, quirks);
             let error =
                 match self.connection.send(&body, started, request.max_retries, on_text).await {
                     Ok(reply) => {
@@ -193,7 +188,9 @@ impl Model for HttpModel {
                     Err(error) => error,
                 };
             let adapted = match &error {
-                ModelError::Provider { status: 400 | 422, message } => api.adapt(quirks, message),
+                ModelError::Provider { status: 400 | 422, message, .. } => {
+                    api.adapt(quirks, message)
+                }
                 _ => None,
             };
             match adapted.filter(|adapted| *adapted != quirks && adaptations < MAX_ADAPTATIONS) {

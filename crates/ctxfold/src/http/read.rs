@@ -4,6 +4,7 @@ use std::io::Cursor;
 use std::time::Duration;
 
 use ctxfold_core::Reply;
+use ctxfold_core::wire::{Outlook, ReplyBuilder, UsageMeter, error_within, refusal};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use reqwest::Response;
@@ -11,12 +12,9 @@ use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
 
-use super::api::Assembler;
-use super::classify::{failure_within, refusal};
 use super::client::describe;
 use super::connection::Connection;
-use super::retry::{Failure, Outlook};
-use super::usage::UsageMeter;
+use super::retry::Failure;
 use crate::{ModelError, OnText};
 
 /// The longest replies have 128,000 tokens, and an event of about 300 bytes for each.
@@ -96,8 +94,8 @@ pub(super) async fn read_reply(
 ) -> Result<Reply, Failure> {
     let status = response.status();
     if status.is_redirection() {
-        let message = "a redirect, which is not followed: check the base URL".into();
-        let error = ModelError::Provider { status: status.as_u16(), message };
+        let message = "a redirect, which is not followed: check the base URL";
+        let error = ModelError::provider(status.as_u16(), message);
         return Err(Failure::new(error, Outlook::Hopeless));
     }
     let mut source = Source::new(response, connection.idle_timeout);
@@ -107,10 +105,10 @@ pub(super) async fn read_reply(
         if read.is_err() && start.is_empty() {
             start.extend(b"its explanation broke off");
         }
-        return Err(refusal(status.as_u16(), &start));
+        return Err(refusal(status.as_u16(), &start).into());
     }
     let mut reader =
-        Reader { turn: connection.api.assembler(), meter: UsageMeter::new(connection.format) };
+        Reader { reply: connection.api.reply_builder(), meter: UsageMeter::new(connection.format) };
     // Servers mislabel both kinds of body, so the first byte decides.
     while start.is_empty() {
         let chunk = source.next().await?;
@@ -120,14 +118,14 @@ pub(super) async fn read_reply(
     let unfinished = if matches!(start[0], b'{' | b'[') {
         source.fill(&mut start, |_| false).await?;
         let body = reader.inspect(&start)?;
-        reader.turn.whole(body);
+        reader.reply.whole(body);
         not_a_reply(connection, &start)
     } else if reader.stream(source, &mut start, on_text).await? {
         Failure::passing("the stream ended before the reply was complete")
     } else {
         not_a_reply(connection, &start)
     };
-    let reply = reader.turn.finish().map_err(|error| Failure::new(error, Outlook::Hopeless))?;
+    let reply = reader.reply.finish().map_err(|error| Failure::new(error, Outlook::Hopeless))?;
     let mut reply = reply.ok_or(unfinished)?;
     reply.usage = reader.meter.usage();
     Ok(reply)
@@ -135,7 +133,7 @@ pub(super) async fn read_reply(
 
 /// A body with no reply in it may still be an error in some shape of the server's own.
 fn not_a_reply(connection: &Connection, body: &[u8]) -> Failure {
-    let mut failure = refusal(200, &body[..body.len().min(MAX_ERROR_BYTES)]);
+    let mut failure = Failure::from(refusal(200, &body[..body.len().min(MAX_ERROR_BYTES)]));
     if let ModelError::Provider { message, .. } = &mut failure.error {
         *message = format!("not a reply in the {} format: {message}", connection.format);
     }
@@ -143,7 +141,7 @@ fn not_a_reply(connection: &Connection, body: &[u8]) -> Failure {
 }
 
 struct Reader {
-    turn: Box<dyn Assembler>,
+    reply: Box<dyn ReplyBuilder>,
     meter: UsageMeter,
 }
 
@@ -152,8 +150,8 @@ impl Reader {
     fn inspect(&mut self, json: &[u8]) -> Result<Value, Failure> {
         let value = serde_json::from_slice(json)
             .map_err(|why| Failure::passing(format!("the reply is not valid JSON: {why}")))?;
-        if let Some(failure) = failure_within(&value) {
-            return Err(failure);
+        if let Some(failure) = error_within(&value) {
+            return Err(failure.into());
         }
         self.meter.read_value(&value);
         Ok(value)
@@ -174,17 +172,17 @@ impl Reader {
                 .map_err(|why| Failure::passing(format!("the stream is unreadable: {why}")))?;
             let data = event.data.as_deref().unwrap_or_default().trim();
             match (event.event.as_deref(), data) {
-                (Some("error"), _) => return Err(refusal(200, data.as_bytes())),
+                (Some("error"), _) => return Err(refusal(200, data.as_bytes()).into()),
                 (Some("ping"), _) | (_, "") => {}
                 (_, DONE) => {
-                    self.turn.done();
+                    self.reply.done();
                     is_done = true;
                     break;
                 }
                 _ => {
                     has_events = true;
                     let value = self.inspect(data.as_bytes())?;
-                    if self.turn.event(value, on_text) {
+                    if self.reply.event(value, on_text) {
                         break;
                     }
                 }

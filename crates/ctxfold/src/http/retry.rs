@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
+use ctxfold_core::wire::Outlook;
 use reqwest::header::HeaderMap;
 
 use crate::ModelError;
@@ -10,21 +10,17 @@ use crate::ModelError;
 /// A provider that asks for a longer wait is down for the purposes of this call.
 const MAX_WAIT: Duration = Duration::from_secs(120);
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Outlook {
-    /// Worth repeating, unless the provider says otherwise.
-    Passing,
-    /// Not worth repeating, unless the provider says otherwise.
-    Lasting,
-    /// Never repeated.
-    Hopeless,
-}
-
 /// One failed attempt. Its text has not been cleaned yet.
 pub(super) struct Failure {
     pub(super) error: ModelError,
     outlook: Outlook,
     wait: Option<Duration>,
+}
+
+impl From<(ModelError, Outlook)> for Failure {
+    fn from((error, outlook): (ModelError, Outlook)) -> Self {
+        Self::new(error, outlook)
+    }
 }
 
 impl Failure {
@@ -66,21 +62,6 @@ impl Failure {
         let is_allowed = backoff.is_some() && self.outlook == Outlook::Passing;
         (is_allowed && pause <= MAX_WAIT && pause < left).then_some(pause)
     }
-}
-
-/// One pause for each retry. Jitter adds up to as much again, so they run from about half a second
-/// to 8 s, like those of the providers' own SDKs.
-pub(super) fn backoff(retries: usize) -> impl Iterator<Item = Duration> {
-    ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(300))
-        .with_max_delay(Duration::from_secs(4))
-        .with_max_times(retries)
-        .with_jitter()
-        .build()
-}
-
-pub(super) fn is_passing_status(status: u16) -> bool {
-    matches!(status, 408 | 409 | 429 | 500..=599)
 }
 
 fn duration(number: &str, per_second: f64) -> Option<Duration> {

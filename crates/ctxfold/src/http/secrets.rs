@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use ctxfold_core::wire::{error_within, refusal};
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 
@@ -11,6 +12,16 @@ const MAX_MESSAGE_CHARS: usize = 1000;
 /// Shorter secrets, such as the dummy keys of local servers, are hidden only as whole words.
 const DISTINCTIVE_LENGTH: usize = 8;
 const HIDDEN: &str = "[hidden]";
+
+/// The error in a reply that failed. Its text is bounded, but may echo the caller's credentials.
+pub fn classify(status: u16, body: &[u8]) -> ModelError {
+    Secrets::default().clean(refusal(status, body).0)
+}
+
+/// The error in one event's data, or in a whole body that came with status 200, if it holds one.
+pub fn classify_event(data: &[u8]) -> Option<ModelError> {
+    Some(Secrets::default().clean(error_within(&serde_json::from_slice(data).ok()?)?.0))
+}
 
 /// The credentials of a request, which a provider may echo.
 #[derive(Default)]
@@ -49,7 +60,7 @@ impl Secrets {
                 let hidden = self.0.iter().fold(message.clone(), |text, key| hide(&text, key));
                 *message = one_short_line(&hidden);
             }
-            ModelError::Timeout(_) => {}
+            _ => {}
         }
         error
     }

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use ctxfold_core::Format;
+use ctxfold_core::wire::client_for;
 use reqwest::Url;
 
-use super::api::api;
 use crate::ModelError;
 
 /// The URL that an API's paths sit under, such as `https://host/v1`. Its query is kept on them all.
@@ -23,11 +23,11 @@ impl BaseUrl {
             return Err(invalid(&"it does not start with http:// or https://"));
         }
         url.set_fragment(None);
+        let api = client_for(format);
         let path = url.path().trim_end_matches('/');
-        let path = match path.strip_suffix(&format!("/{}", api(format)?.path())) {
+        let path = match path.strip_suffix(&format!("/{}", api.path())) {
             Some(base) => base.to_owned(),
-            // Anthropic's SDKs add the version themselves, so its base URLs come without one.
-            None if path.is_empty() || (format == Format::Anthropic && !ends_in_version(path)) => {
+            None if path.is_empty() || api.adds_version_to_base_url() && !ends_in_version(path) => {
                 format!("{path}/v1")
             }
             None => path.to_owned(),
@@ -37,8 +37,8 @@ impl BaseUrl {
     }
 
     /// Where requests in this format are posted.
-    pub fn endpoint(&self, format: Format) -> Result<Url, ModelError> {
-        Ok(self.join(api(format)?.path()))
+    pub fn endpoint(&self, format: Format) -> Url {
+        self.join(client_for(format).path())
     }
 
     /// The URL of `path`, such as `models`, under this one.

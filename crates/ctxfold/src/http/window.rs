@@ -3,17 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use ctxfold_core::wire::{count, text};
 use futures_util::future::join_all;
 use reqwest::Url;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::api::text;
 use super::connection::Connection;
 use super::read::Source;
 use super::url::BaseUrl;
-use super::usage::count;
 
 /// For each of the two rounds of questions.
 const DEADLINE: Duration = Duration::from_secs(3);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ctxfold_core::replay::{Policy, Score};
+use ctxfold_core::analysis::replay::{Policy, Score};
 use serde::Serialize;
 
 use super::Replayed;

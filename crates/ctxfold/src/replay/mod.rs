@@ -4,12 +4,17 @@ mod comparison;
 mod recorded;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 pub use comparison::Comparison;
-use ctxfold_core::replay::{Baseline, Policy, Prices, Score, Shown, Views, steps};
-use ctxfold_core::{estimate_tokens, summary_ahead, summary_request_tokens};
+use ctxfold_core::analysis::replay::{
+    Baseline, GrowingView, MessageList, Policy, Prices, Score, steps,
+};
+use ctxfold_core::session::{FoldOrder, Session, Summaries};
+use ctxfold_core::{SummaryOrder, ViewSize, estimate_tokens, summary_request_tokens};
 pub use recorded::Recording;
 
+use crate::driver::{FrontEnd, StepEnd, run_step, session_settings};
 use crate::receipt::grouped;
 use crate::{Budget, CompactOptions, Compactor, Error, Fold, History, Message, Summary};
 
@@ -46,8 +51,8 @@ pub struct Replayed {
 pub struct Moment<'a> {
     /// The conversation so far, with the fold in force.
     pub history: &'a History,
-    pub(crate) all: &'a Shown,
-    pub(crate) views: &'a Views,
+    pub(crate) all: &'a MessageList,
+    pub(crate) views: &'a GrowingView,
     /// The folds that were made since the last request.
     pub changes: &'a [Change],
     /// The scores so far.
@@ -87,21 +92,20 @@ impl Replay {
             endless: score(),
             baselines: policies.map(|policy| (policy, score())).into(),
         };
-        let (mut history, mut all) = (whole.without_messages(), Shown::default());
-        let (mut views, mut summary) = (Views::default(), None);
+        let (mut all, mut simulated) = (MessageList::default(), Simulated::new(self, whole));
 
         for step in steps(whole) {
-            for message in (history.len() + 1..=step.len).filter_map(|at| whole.message(at)) {
+            for message in
+                (simulated.history.len() + 1..=step.len).filter_map(|at| whole.message(at))
+            {
                 all.push(message);
-                history.push(message.clone())?;
+                simulated.history.push(message.clone())?;
             }
-            views.advance(&history, false);
-            let change = match self.budget.should_compact(fixed + views.tokens()) {
-                true => self.fold_if_due(&mut history, &mut summary).await?,
-                false => None,
-            };
-            views.advance(&history, change.is_some());
-            let tokens = scores.ctxfold.request(views.sent());
+            // Recordings have no times, so the clock stands still and nothing that is learnt expires.
+            simulated.session.begin_step(SystemTime::UNIX_EPOCH, self.budget.window(), None.into());
+            let end = run_step(&mut simulated).await?;
+            let Simulated { history, views, change, summary, .. } = &mut simulated;
+            scores.ctxfold.request(views.sent());
             // Until the history outgrows the window, any policy could show all of it.
             let is_outgrown = Some(scores.endless.extend_to(all.total())) > self.budget.window();
             if is_outgrown {
@@ -113,14 +117,15 @@ impl Replay {
                     score.check(&step, baseline.texts(&all));
                 }
             }
-            summary = summary.or_else(|| self.summarise(&history, tokens, &mut scores.ctxfold));
+            if let StepEnd::Accepted(Some(order)) = end {
+                *summary = self.summarise(history, order, &mut scores.ctxfold);
+            }
             scores.steps += 1;
-            let changes = change.as_slice();
             observe(Moment {
-                history: &history,
+                history,
                 all: &all,
-                views: &views,
-                changes,
+                views,
+                changes: change.take().as_slice(),
                 scores: &scores,
             });
             views.mark_sent();
@@ -128,30 +133,60 @@ impl Replay {
         Ok(scores)
     }
 
-    async fn fold_if_due(
+    /// Pays for a summary, and gives its stand-in.
+    fn summarise(
         &self,
-        history: &mut History,
-        summary: &mut Option<Summary>,
-    ) -> Result<Option<Change>, Error> {
-        if !self.compactor.is_due(history, &self.budget) {
-            return Ok(None);
-        }
-        let options = CompactOptions::new(self.budget);
-        let options = summary.clone().into_iter().fold(options, CompactOptions::summary);
-        history.update_index();
-        let before = history.tokens();
-        let result = self.compactor.compact(history, &options).await?;
-        summary.take_if(|_| result.fold.is_some());
-        Ok(result.fold.map(|fold| Change::new(fold, before, history)))
-    }
-
-    /// Pays for a summary where the proxy would start one.
-    fn summarise(&self, history: &History, tokens: usize, score: &mut Score) -> Option<Summary> {
-        let order = summary_ahead(history, &self.budget, tokens)?;
+        history: &History,
+        order: SummaryOrder,
+        score: &mut Score,
+    ) -> Option<Summary> {
         let count = self.summary_tokens.min(order.tokens) / estimate_tokens(FILLER);
         let text = Some(FILLER.repeat(count)).filter(|text| !text.is_empty())?;
         score.summary(summary_request_tokens(history, order, &self.budget), estimate_tokens(&text));
         Some(Summary::new(text, order.through))
+    }
+}
+
+/// A front end whose provider accepts every request, and whose summaries are ready by the next step.
+struct Simulated<'a> {
+    compactor: &'a Compactor,
+    session: Session,
+    history: History,
+    views: GrowingView,
+    summary: Option<Summary>,
+    /// The fold that this step made.
+    change: Option<Change>,
+}
+
+impl<'a> Simulated<'a> {
+    fn new(Replay { compactor, budget, .. }: &'a Replay, whole: &History) -> Self {
+        let session = Session::within(budget, session_settings(compactor, Summaries::InBackground));
+        let (history, views) = (whole.without_messages(), GrowingView::default());
+        Self { compactor, session, history, views, summary: None, change: None }
+    }
+}
+
+impl FrontEnd for Simulated<'_> {
+    type Error = Error;
+
+    fn parts(&mut self) -> (&mut Session, &History) {
+        (&mut self.session, &self.history)
+    }
+
+    fn view_size(&mut self) -> ViewSize {
+        self.views.advance(&self.history, self.change.is_some());
+        ViewSize::estimated(self.history.fixed_tokens() + self.views.tokens())
+    }
+
+    async fn fold(&mut self, order: FoldOrder) -> Result<bool, Error> {
+        let options = CompactOptions::ordered(order, None);
+        let options = self.summary.clone().into_iter().fold(options, CompactOptions::summary);
+        self.history.update_index();
+        let before = self.history.tokens();
+        let result = self.compactor.compact(&mut self.history, &options).await?;
+        self.summary.take_if(|_| result.fold.is_some());
+        self.change = result.fold.map(|fold| Change::new(fold, before, &self.history));
+        Ok(self.change.is_some())
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use ctxfold_core::analysis::replay::{GrowingView, MessageList, Score, steps};
 use ctxfold_core::estimate_tokens;
-use ctxfold_core::replay::{Score, Shown, Views, steps};
 
 use super::{Change, Moment, Replay, Replayed};
 use crate::context::stored_start;
@@ -82,8 +82,8 @@ impl Replay {
         let score = || Score::new(whole.fixed_tokens(), self.prices);
         let mut scores =
             Replayed { steps: 0, ctxfold: score(), endless: score(), baselines: Vec::new() };
-        let (mut history, mut all) = (whole.without_messages(), Shown::default());
-        let (mut views, mut folds) = (Views::default(), recording.folds.iter().peekable());
+        let (mut history, mut all) = (whole.without_messages(), MessageList::default());
+        let (mut views, mut folds) = (GrowingView::default(), recording.folds.iter().peekable());
 
         for request in steps(whole).iter().map(|step| Some(step.len)).chain([None]) {
             let mut changes = Vec::new();

@@ -1,7 +1,7 @@
 //! What fills each of a conversation's successive views.
 
+use ctxfold_core::analysis::replay::GrowingView;
 use ctxfold_core::estimate_tokens;
-use ctxfold_core::replay::Views;
 
 use crate::internal::Breakdown;
 use crate::{Fold, History, Message, Role};
@@ -18,7 +18,7 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    pub(super) fn next(&mut self, history: &History, views: &Views) -> Kinds {
+    pub(super) fn next(&mut self, history: &History, views: &GrowingView) -> Kinds {
         let (view, same) = views.messages();
         self.sums.truncate(same);
         let mut sum = self.sums.last().copied().unwrap_or_default();

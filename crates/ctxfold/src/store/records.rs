@@ -4,6 +4,10 @@
 use std::time::SystemTime;
 
 use ctxfold_core::{Format, Message, MessageId};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::StoreError;
 
 /// The end of a chain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,6 +61,16 @@ pub struct Conversation {
     pub head: Mark,
     /// How many checkpoints it has.
     pub checkpoints: usize,
+}
+
+impl Conversation {
+    /// The format of its messages.
+    pub(crate) fn format(&self) -> Result<Format, StoreError> {
+        let settings: Value = serde_json::from_str(&self.settings).unwrap_or_default();
+        Format::deserialize(&settings["format"]).map_err(|why| {
+            StoreError::Damaged(format!("the stored conversation is damaged: {why}"))
+        })
+    }
 }
 
 /// One write to a conversation.

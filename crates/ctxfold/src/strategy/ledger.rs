@@ -33,7 +33,8 @@ impl Compaction for LedgerCompaction {
                     return Ok(CompactionResult::unchanged(history, options, why));
                 }
             };
-        let (summary, source, usage) = match (&options.summary, model, plan.summary_order()) {
+        let order = options.summary_order.or_else(|| plan.summary_order());
+        let (summary, source, usage) = match (&options.summary, model, order) {
             (Some(given), ..) => (Some(given.clone()), SummarySource::Given, None),
             (None, None, _) => (None, SummarySource::NoModel, None),
             (None, Some(_), None) => (None, SummarySource::NotNeeded, None),

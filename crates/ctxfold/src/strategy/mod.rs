@@ -8,7 +8,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ctxfold_core::{Budget, Fold, Folded, History, Kept, Message, Outcome, Summary, Usage};
+use ctxfold_core::session::FoldOrder;
+use ctxfold_core::{
+    Budget, Fold, Folded, History, Kept, Message, Outcome, Summary, SummaryOrder, Usage,
+};
 
 pub use ledger::LedgerCompaction;
 pub use simple::SimpleCompaction;
@@ -33,6 +36,8 @@ pub struct CompactOptions {
     pub(crate) budget: Budget,
     pub(crate) focus: Option<String>,
     pub(crate) summary: Option<Summary>,
+    /// What the summary is to cover, if that was decided before the fold.
+    pub(crate) summary_order: Option<SummaryOrder>,
     pub(crate) handle: Option<String>,
     pub(crate) reason: Option<Reason>,
     pub(crate) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
@@ -82,11 +87,11 @@ impl CompactOptions {
         Self { reason: Some(reason), budget, ..self }
     }
 
-    /// Names the fold, for a caller that stores it.
+    /// The options for a fold that a session has ordered. It gets a handle if it will be stored.
     #[doc(hidden)]
-    #[must_use]
-    pub fn handle(self, handle: impl Into<String>) -> Self {
-        Self { handle: Some(handle.into()), ..self }
+    pub fn ordered(order: FoldOrder, handle: Option<String>) -> Self {
+        Self { summary_order: order.summary, handle, ..Self::new(order.budget) }
+            .because(order.reason)
     }
 
     /// The room that the view has.

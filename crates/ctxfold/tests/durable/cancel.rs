@@ -4,8 +4,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use ctxfold::{Agent, Context, MemoryStore};
-use ctxfold_testkit::Provider;
+use ctxfold::{Agent, Context, MemoryStore, ToolSpec, tool_fn};
+use ctxfold_testkit::{Answer, Api, Provider};
+use serde_json::json;
 
 use crate::agent::{cases, client, working};
 use crate::scene::{Events, check, compactor, log, talk};
@@ -83,5 +84,39 @@ async fn a_dropped_change_happens_wholly_or_not_at_all() {
         if has_ended {
             break;
         }
+    }
+}
+
+#[tokio::test]
+async fn an_agent_that_dies_between_two_tools_has_saved_the_first_result() {
+    for api in Api::ALL {
+        let calls = Answer::call("check", json!({"n": 7, "lines": 1})).with_call("hang", json!({}));
+        let (provider, store) =
+            (Provider::builder().queue([calls]).start(), Arc::new(MemoryStore::new()));
+        let start = async || {
+            let context = Context::open(store.clone(), "a", format(api)).await.unwrap();
+            Agent::new(client(api, &provider), context).tool(check())
+        };
+        let reached = Arc::new(tokio::sync::Notify::new());
+        let hang = tool_fn(ToolSpec::new("hang", "Never ends.", json!({"type": "object"})), {
+            let reached = Arc::clone(&reached);
+            move |_| {
+                reached.notify_one();
+                std::future::pending()
+            }
+        });
+        let mut dying = start().await.tool(hang);
+        tokio::select! {
+            outcome = dying.run("Go.") => panic!("{outcome:?}"),
+            () = reached.notified() => {}
+        }
+
+        start().await.resume().await.unwrap();
+        provider.assert_all_accepted();
+        let sent = provider.requests().pop().unwrap().text();
+        assert!(
+            sent.contains(log(7, 1).trim()) && sent.matches("interrupted").count() == 1,
+            "{sent}"
+        );
     }
 }

@@ -27,8 +27,11 @@ async fn an_unlisted_or_overstated_window_is_learnt_from_an_overflow() {
         assert_eq!(agent.run("Go.").await.expect(&case).steps, 30);
         assert!((1..=4).contains(&refusals(&provider)), "{case}: {}", refusals(&provider));
         assert!((WINDOW * 2 / 3..=WINDOW).contains(&agent.window().await.unwrap()), "{case}");
+        // Only Anthropic's requests have an output cap here, and a lower one is tried first.
+        assert!(!events.all("window").is_empty(), "{case}");
         assert!(
-            !events.all("window").is_empty() && events.all("begun").contains(&"Overflow".into())
+            api == Api::Anthropic || events.all("begun").contains(&"Overflow".into()),
+            "{case}"
         );
     }
 }

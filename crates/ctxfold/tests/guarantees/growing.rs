@@ -19,7 +19,7 @@ fn with_moved_markers(mut script: Script) -> Script {
 }
 
 /// A message as a prompt cache sees it: with no markers, and a string the same as one text block.
-fn as_cached(value: &Value) -> Value {
+pub(crate) fn as_cached(value: &Value) -> Value {
     let field = |(key, value): (&String, &Value)| match value {
         Value::String(text) if key == "content" => {
             (key.clone(), json!([{"type": "text", "text": text}]))

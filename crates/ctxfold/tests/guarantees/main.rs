@@ -1,4 +1,5 @@
-//! The guarantees, as seeded properties over generated histories in every wire format.
+//! The guarantees, as seeded properties over generated histories in every wire format. Each
+//! runs through the session and the driver that every front end uses.
 //! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` widen the search.
 
 mod case;
@@ -6,6 +7,8 @@ mod growing;
 mod kept;
 mod mangled;
 mod replayed;
+mod session;
+mod simulator;
 mod size;
 mod summary;
 #[path = "../support/mod.rs"]

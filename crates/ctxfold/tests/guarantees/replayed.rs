@@ -1,6 +1,6 @@
 //! A replay adds to its last view instead of making each anew, and must get the real view even so.
 
-use ctxfold_core::replay::Views;
+use ctxfold_core::analysis::replay::GrowingView;
 use proptest::prelude::*;
 
 use crate::case::{cases, seeded};
@@ -13,7 +13,7 @@ proptest! {
         let (mut request, compactor) = (case.request(&case.script()), case.compactor());
         let whole = request.history().clone();
         *request.history_mut() = whole.without_messages();
-        let mut views = Views::default();
+        let mut views = GrowingView::default();
         for number in 1..=whole.len() {
             request.history_mut().push(whole.message(number).unwrap().clone()).unwrap();
             if number % stride != 0 {

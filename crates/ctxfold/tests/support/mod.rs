@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use ctxfold::internal::{When, compact_once};
 use ctxfold::{
     Budget, CompactOptions, CompactionResult, Compactor, Error, Format, History, LoopControl,
     Model, ModelError, OnText, Prompt, Reply, Transcript, async_trait,
@@ -61,7 +62,8 @@ impl Request {
 
     pub(crate) async fn compact(&mut self, with: &Compactor) -> Result<CompactionResult, Error> {
         let options = CompactOptions::new(self.budget);
-        with.compact(self.history_mut(), &options).await
+        let result = compact_once(with, self.history_mut(), &options, When::Now).await?;
+        Ok(result.unwrap())
     }
 
     /// For summarisers that answer at once.
@@ -74,7 +76,7 @@ impl Request {
         with: &Compactor,
     ) -> Result<Option<CompactionResult>, Error> {
         let options = CompactOptions::new(self.budget);
-        with.compact_if_due(self.history_mut(), &options).now_or_never().unwrap()
+        compact_once(with, self.history_mut(), &options, When::Due).now_or_never().unwrap()
     }
 
     /// The body that the provider would be sent.

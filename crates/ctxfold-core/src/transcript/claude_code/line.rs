@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use crate::Error;
+use crate::error::Error;
 use crate::json::{Node, Object};
 use crate::transcript::log::is_blank;
 use crate::transcript::unreadable;

@@ -10,8 +10,11 @@ use std::sync::Arc;
 use self::line::{Kind, Line};
 use super::log::{Agent, Contents, Settings};
 use super::recorded::Measured;
+use crate::conversation::History;
+use crate::count::Budget;
+use crate::error::Error;
 use crate::json::{Node, Object, array, object};
-use crate::{Budget, Error, Format, History, Message};
+use crate::wire::{Format, Message};
 
 /// The API needs a cap and the log has none. Every Claude model since 3.5 allows this one.
 const OUTPUT_CAP: usize = 8192;
@@ -77,7 +80,9 @@ impl Agent for ClaudeCode {
             }
         };
         let messages = array(&history.sendable().iter().filter_map(message).collect::<Vec<_>>());
-        let cap = budget.lowered_cap(OUTPUT_CAP, budget.count(history)).unwrap_or(OUTPUT_CAP);
+        let cap = budget
+            .lowered_cap(Some(OUTPUT_CAP).into(), budget.count(history))
+            .unwrap_or(OUTPUT_CAP);
         let cap = cap.to_string();
         let mut fields = Vec::new();
         fields.extend(settings.model.as_deref().map(|model| ("model", model)));

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::line::{Block, Line};
+use crate::error::Error;
 use crate::json::{array, object, quote};
 use crate::transcript::unreadable;
-use crate::{Error, Format, Message};
+use crate::wire::{Format, Message};
 
 const CLEARED: &str = "[The agent cleared this result.]";
 
@@ -13,7 +14,7 @@ const CLEARED: &str = "[The agent cleared this result.]";
 type Pieces<'a> = Vec<(usize, &'a Block<'a>)>;
 
 #[derive(Default)]
-struct Turn<'a> {
+struct SplitMessage<'a> {
     said: Pieces<'a>,
     results: Pieces<'a>,
 }
@@ -44,15 +45,15 @@ pub(super) fn assemble(
     Ok(messages)
 }
 
-fn turns<'a>(lines: &'a [Line], order: &[usize]) -> Vec<Turn<'a>> {
-    let mut turns: Vec<Turn> = Vec::new();
+fn turns<'a>(lines: &'a [Line], order: &[usize]) -> Vec<SplitMessage<'a>> {
+    let mut turns: Vec<SplitMessage> = Vec::new();
     let (mut of_reply, mut of_call) = (HashMap::new(), HashMap::new());
     // A result whose call comes later in `order` waits for it.
     let mut early = Vec::new();
     for (at, line) in order.iter().map(|at| (*at, &lines[*at])) {
         let id = line.reply().and_then(|reply| reply.id.as_deref());
         let own = id.map_or(turns.len(), |id| *of_reply.entry(id).or_insert(turns.len()));
-        turns.extend((own == turns.len()).then(Turn::default));
+        turns.extend((own == turns.len()).then(SplitMessage::default));
         for block in &line.blocks {
             of_call.extend(block.call.as_deref().map(|call| (call, own)));
             match block.answers.as_deref().map(|call| (call, of_call.get(call))) {

@@ -1,0 +1,68 @@
+//! A fold: "show the history up to here as this instead".
+
+use crate::conversation::fold_text;
+use crate::wire::Message;
+
+/// A model's account of the start of a conversation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// What the model wrote.
+    pub text: String,
+    /// The number of the last message that it covers.
+    pub through: usize,
+}
+
+impl Summary {
+    /// A summary of messages 1 to `through`.
+    pub fn new(text: impl Into<String>, through: usize) -> Self {
+        Self { text: text.into(), through }
+    }
+}
+
+/// What one compaction decided. It changes the view and leaves the history alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fold {
+    pub(crate) handle: Option<String>,
+    /// The summary and the ledger stand for this many messages.
+    pub(crate) folded: usize,
+    /// The view goes on after this many. It is past `folded` when the note took the tail in.
+    pub(crate) cut: usize,
+    /// The length of the history when the fold was made.
+    pub(crate) made_at: usize,
+    /// The user message with the fold's text.
+    pub(crate) note: Option<Message>,
+    /// System messages from among the folded ones.
+    pub(crate) carried: Vec<Message>,
+    /// Shortened forms of kept messages, by position.
+    pub(crate) clipped: Vec<(usize, Message)>,
+    pub(crate) summary: Option<Summary>,
+}
+
+impl Fold {
+    /// What recall finds this conversation by, if it is stored.
+    pub fn handle(&self) -> Option<&str> {
+        self.handle.as_deref()
+    }
+
+    /// How many messages it stands for, from the first after the system prompt.
+    pub fn folded(&self) -> usize {
+        self.folded
+    }
+
+    /// The numbers of the kept messages that were shortened.
+    pub fn clipped(&self) -> Vec<usize> {
+        self.clipped.iter().map(|(position, _)| position + 1).collect()
+    }
+
+    /// The summary that it shows, which may be older than the fold.
+    pub fn summary(&self) -> Option<&Summary> {
+        self.summary.as_ref()
+    }
+
+    /// What the model reads in place of the folded messages. Empty if the fold only clips.
+    pub fn text(&self) -> String {
+        let mut texts = self.carried.iter().chain(&self.note).map(Message::text);
+        texts.find(|text| fold_text::is_note(text)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,24 @@
+//! A conversation: its history, the record of a fold, and the view that the two give.
+
+pub(crate) mod cuts;
+mod fold;
+pub(crate) mod fold_text;
+mod history;
+mod identity;
+mod markdown;
+pub(crate) mod pairing;
+mod parts;
+pub(crate) mod passages;
+mod read_cache;
+mod request;
+mod stored_fold;
+mod view;
+
+pub use cuts::count_turns;
+pub use fold::{Fold, Summary};
+pub use history::History;
+pub use identity::{MessageId, chain_ids, handle};
+pub use parts::HistoryParts;
+pub use read_cache::ReadCache;
+pub use request::Request;
+pub use view::ViewSize;

@@ -1,0 +1,74 @@
+//! Messages as plain text: for a summariser, for a tail that cannot be kept as it is, and for
+//! people. Reasoning is left out.
+
+use std::borrow::Cow;
+
+use crate::conversation::fold_text;
+use crate::text::shorten;
+use crate::wire::part::{Part, plain_text};
+use crate::wire::{Message, Role};
+
+/// Provider-run tools leave blocks that are mostly ciphertext.
+const OPAQUE_BYTES: usize = 2000;
+
+/// One piece of a message, with who or what it is from.
+pub(crate) struct Passage<'a> {
+    pub(crate) source: String,
+    pub(crate) text: Cow<'a, str>,
+    pub(crate) is_output: bool,
+}
+
+/// The non-blank passages of a message.
+pub(crate) fn passages(message: &Message) -> Vec<Passage<'_>> {
+    let speaker = match message.role() {
+        Role::System => "system",
+        Role::Assistant => "assistant",
+        Role::User | Role::Tool => "user",
+    };
+    let mut passages = Vec::new();
+    let mut add = |source: &str, text, is_output| {
+        passages.push(Passage { source: source.to_owned(), text, is_output });
+    };
+    for part in message.parts() {
+        match &part {
+            Part::Text(node) => match node.text() {
+                text if text.trim().is_empty() => {}
+                text if fold_text::is_note(&text) => add("an earlier compaction", text, false),
+                text => add(speaker, text, false),
+            },
+            Part::Media(_) => add(speaker, plain_text(std::slice::from_ref(&part)), false),
+            Part::Call(call) => {
+                add(
+                    &format!("assistant calls {}", plain_name(&call.name)),
+                    call.arguments_text(),
+                    false,
+                );
+            }
+            Part::Result(result) => {
+                let source = if result.failed { "tool error" } else { "tool result" };
+                add(source, plain_text(&result.content), true);
+            }
+            Part::Opaque(node) => {
+                add(
+                    "provider data",
+                    shorten(&node.compact(), OPAQUE_BYTES).into_owned().into(),
+                    true,
+                );
+            }
+            Part::Reasoning(_) => {}
+        }
+    }
+    passages
+}
+
+impl Passage<'_> {
+    /// `text`, which is this passage or a part of it, fenced under its heading.
+    pub(crate) fn block(&self, number: usize, text: &str) -> String {
+        fold_text::block(&format!("Message {number}: {}", self.source), text)
+    }
+}
+
+/// A tool's name, made safe for a heading.
+fn plain_name(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric() || "_-.:".contains(*c)).take(80).collect()
+}

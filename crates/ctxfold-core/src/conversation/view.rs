@@ -1,0 +1,73 @@
+//! The view: a fold applied to a history.
+//!
+//! ```text
+//! history   S  U  A T  A T  U  A T  A T
+//! view      S  [ fold text ]   A T  A T
+//! ```
+
+use crate::conversation::{Fold, History, pairing};
+use crate::wire::{Message, Role};
+
+/// The estimated size of a view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ViewSize {
+    pub(crate) estimate: usize,
+    /// The part that every provider counts.
+    pub(crate) firm: usize,
+}
+
+impl ViewSize {
+    /// The size of a view that no provider will count.
+    pub fn estimated(estimate: usize) -> Self {
+        Self { estimate, firm: 0 }
+    }
+}
+
+pub(crate) fn project(history: &History, fold: Option<&Fold>) -> Vec<Message> {
+    let mut view = history.fixed().to_vec();
+    let Some(fold) = fold else {
+        view.extend(pairing::repair(history.since(0)));
+        return view;
+    };
+
+    let mut tail = history.since(fold.cut).to_vec();
+    for (position, clipped) in &fold.clipped {
+        if let Some(kept) = position.checked_sub(fold.cut).and_then(|at| tail.get_mut(at)) {
+            *kept = clipped.marked_like(Some(kept));
+        }
+    }
+    let mut rest = pairing::repair(&tail);
+
+    if let Some(note) = &fold.note {
+        let note = note.marked_like(history.last_marked_before(fold.cut));
+        match rest.first_mut() {
+            // Many chat templates refuse two user messages in a row.
+            Some(first) if first.role() == Role::User => *first = first.after(&note),
+            _ => rest.insert(0, note),
+        }
+    }
+    let place = usize::from(history.format().wire().system_follows_user()).min(rest.len());
+    rest.splice(place..place, fold.carried.iter().cloned());
+    view.extend(rest);
+    view
+}
+
+impl History {
+    /// The view, made acceptable to strict providers. A turn that was cancelled leaves two user
+    /// messages in a row, and results added one by one may have to share a message.
+    #[doc(hidden)]
+    pub fn sendable(&self) -> Vec<Message> {
+        let shares_results = self.format().wire().results_share_a_message();
+        let mut view: Vec<Message> = Vec::new();
+        for message in self.view().into_iter().map(|message| self.format().wire().sendable(message))
+        {
+            let joins =
+                message.role() == Role::User || message.role() == Role::Tool && shares_results;
+            match view.last_mut().filter(|last| joins && last.role() == message.role()) {
+                Some(last) => *last = message.after(last),
+                None => view.push(message),
+            }
+        }
+        view
+    }
+}

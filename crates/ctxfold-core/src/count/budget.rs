@@ -1,0 +1,199 @@
+//! How much room a view has.
+
+use crate::conversation::History;
+use crate::count::{LoopControl, Meter, should_auto_compact};
+use crate::error::Error;
+use crate::text::share;
+use crate::wire::OutputCap;
+
+/// A fold ends at or below this share of the room, so that the next is many steps away.
+pub(crate) const FOLD_CEILING: f64 = 0.75;
+/// With no window, a fold ends at this share of the input: half, less the estimator's error.
+const BLIND_SHARE: f64 = 0.44;
+/// A lowered cap leaves this much for the count of the prompt to be wrong.
+const PROMPT_MARGIN: f64 = 1.1;
+
+/// A window with its thresholds. The default has no window: compaction then halves its input.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Budget {
+    limits: Option<Limits>,
+    pub(crate) meter: Meter,
+    /// Whether the provider refuses the view as it is, whatever its size.
+    pub(crate) is_refused: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Limits {
+    window: usize,
+    reserve: usize,
+    ratio: f64,
+}
+
+/// One of the two rules of [`should_auto_compact`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Threshold {
+    /// The context reaches a share of the window.
+    Ratio,
+    /// The context leaves no more than the reserve.
+    Reserve,
+}
+
+/// A budget as it applies to one view, in estimated tokens beside the fixed part.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Room {
+    /// What the view takes now.
+    pub(crate) used: usize,
+    /// What may be taken before the trigger.
+    pub(crate) trigger: usize,
+    /// What may be taken before the request stops fitting.
+    pub(crate) limit: usize,
+    /// Whether the view fits as it is.
+    pub(crate) fits: bool,
+    /// Whether the fixed part alone comes close to the trigger.
+    squeezed: bool,
+}
+
+impl Budget {
+    /// The budget for a window, given the request's output cap if it has one.
+    pub fn new(
+        window: usize,
+        control: &LoopControl,
+        output_cap: Option<usize>,
+    ) -> Result<Self, Error> {
+        control.validate(Some(window))?;
+        let by_cap = output_cap.unwrap_or(0).min(window / 4);
+        let reserve = control.reserved_context_size.unwrap_or(by_cap);
+        let limits = Limits { window, reserve, ratio: control.compaction_trigger_ratio };
+        Ok(Self { limits: Some(limits), ..Self::default() })
+    }
+
+    /// This budget, counting as the provider has been seen to count.
+    #[must_use]
+    pub fn calibrated(self, meter: &Meter) -> Self {
+        Self { meter: *meter, ..self }
+    }
+
+    /// This budget, for a view that must be rewritten even if it is small.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn refused(self) -> Self {
+        Self { is_refused: true, ..self }
+    }
+
+    /// A lower output cap, if the one that is asked for is above the reserve and would overflow the
+    /// window beside a prompt of `tokens`.
+    pub(crate) fn lowered_cap(&self, cap: OutputCap, tokens: usize) -> Option<usize> {
+        let free = |margin| Some(self.window()?.saturating_sub(share(tokens, margin)));
+        let lowered = free(PROMPT_MARGIN)?.max(self.reserve()).max(cap.least).max(1);
+        (free(1.0)? < cap.asked? && lowered < cap.asked?).then_some(lowered)
+    }
+
+    /// The model's window.
+    pub fn window(&self) -> Option<usize> {
+        self.limits.map(|limits| limits.window)
+    }
+
+    /// The tokens kept free for the reply.
+    pub fn reserve(&self) -> usize {
+        self.limits.map_or(0, |limits| limits.reserve)
+    }
+
+    /// The smallest count for which [`Budget::should_compact`] holds.
+    pub fn trigger(&self) -> Option<usize> {
+        let Limits { window, reserve, ratio } = self.limits?;
+        Some(((window as f64 * ratio).ceil() as usize).min(window - reserve))
+    }
+
+    /// [`should_auto_compact`] for this window; false if there is none.
+    pub fn should_compact(&self, token_count: usize) -> bool {
+        self.limits.is_some_and(|l| should_auto_compact(token_count, l.window, l.ratio, l.reserve))
+    }
+
+    /// The threshold that a growing context reaches first.
+    #[doc(hidden)]
+    pub fn first_threshold(&self) -> Option<Threshold> {
+        let Limits { window, reserve, .. } = self.limits?;
+        Some(if self.trigger() == Some(window - reserve) && reserve > 0 {
+            Threshold::Reserve
+        } else {
+            Threshold::Ratio
+        })
+    }
+
+    /// Whether to compact `history` now: it is at the trigger, and not merely because its system
+    /// prompt and tools are.
+    #[doc(hidden)]
+    pub fn is_due(&self, history: &History) -> bool {
+        self.is_due_at(history, history.tokens())
+    }
+
+    /// [`Budget::is_due`], for a view whose estimate is known.
+    pub(crate) fn is_due_at(&self, history: &History, estimate: usize) -> bool {
+        self.should_compact(self.count_estimate(estimate)) && {
+            let room = self.room(history.fixed_tokens() + history.pinned_tokens(), estimate);
+            !room.squeezed || room.used >= room.trigger || !room.fits
+        }
+    }
+
+    /// The size of the view of `history`, as the provider counts.
+    pub fn count(&self, history: &History) -> usize {
+        self.meter.count(history)
+    }
+
+    pub(crate) fn count_estimate(&self, estimate: usize) -> usize {
+        self.meter.count_estimate(estimate)
+    }
+
+    pub(crate) fn estimate_for(&self, tokens: usize) -> usize {
+        self.meter.estimate_for(tokens)
+    }
+
+    /// The provider's count for a view of this estimate that it has not seen yet.
+    pub(crate) fn scaled(&self, estimate: usize) -> usize {
+        self.meter.scaled(estimate)
+    }
+
+    /// The room beside `fixed` for a view estimated at `total`.
+    pub(crate) fn room(&self, fixed: usize, total: usize) -> Room {
+        let used = total.saturating_sub(fixed);
+        let (Some(limits), Some(trigger)) = (self.limits, self.trigger()) else {
+            let halved = share(total, BLIND_SHARE).saturating_sub(fixed);
+            // When the fixed part is itself about half, only the rest can be halved.
+            let goal = if halved >= used / 16 { halved } else { share(used, BLIND_SHARE) };
+            let trigger =
+                if self.is_refused { 3 * used + 1000 } else { share(goal, 1.0 / FOLD_CEILING) };
+            return Room {
+                used,
+                trigger,
+                limit: usize::MAX,
+                fits: !self.is_refused,
+                squeezed: false,
+            };
+        };
+        let beside_fixed = |tokens| self.meter.estimate_for(tokens).saturating_sub(fixed);
+        let limit = beside_fixed(limits.window - limits.reserve);
+        // A fixed part near the trigger would otherwise force a fold on every step.
+        let squeezed = beside_fixed(trigger) < self.meter.estimate_for(trigger) / 4;
+        let trigger = beside_fixed(trigger).max(if squeezed { limit / 2 } else { 0 });
+        let fits = !self.is_refused && self.meter.scaled(total) <= limits.window - limits.reserve;
+        Room { used, trigger, limit, fits, squeezed }
+    }
+
+    pub(crate) fn no_room(&self, fixed: usize) -> Error {
+        let (window, reserve) = (self.window().unwrap_or(0), self.reserve());
+        Error::NoRoom { fixed: self.meter.scaled(fixed), window, reserve }
+    }
+}
+
+impl Room {
+    /// What a fold may take at most.
+    pub(crate) fn ceiling(&self) -> usize {
+        share(self.trigger, FOLD_CEILING)
+    }
+
+    /// Whether a view of `after` is worth a rewrite, which empties the prompt cache.
+    pub(crate) fn gains(&self, after: usize) -> bool {
+        after <= share(self.used, 0.9) || !self.fits
+    }
+}

@@ -1,0 +1,117 @@
+//! Counting as one provider does: its last reported usage, plus an estimate of what came since.
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::{History, ViewSize};
+
+/// The estimator starts out trusted as much as this many measured tokens.
+const PRIOR: f64 = 1000.0;
+/// Older measurements fade once this many tokens are on record, since content changes.
+const MEMORY: f64 = 30_000.0;
+/// Tokenizers differ by less than this. A ratio outside it shows a change that we cannot see,
+/// such as a provider dropping old reasoning.
+const PLAUSIBLE: std::ops::RangeInclusive<f64> = 0.6..=2.5;
+/// A first report also holds the provider's own preamble, so it is believed only this far.
+const FIRST_RATIO_MAX: f64 = 1.4;
+/// Ollama cuts an overlong prompt to about half its window; no tokenizer is that much denser.
+const TRUNCATED_BELOW: f64 = 0.55;
+const TRUNCATION_MIN_TOKENS: usize = 1000;
+
+/// Turns estimates into one model's token counts, learning from the usage that it reports.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Meter {
+    estimated: f64,
+    reported: f64,
+    /// What the provider counts beyond all that we see.
+    unseen: usize,
+    /// The estimate of the view that was measured last, and its reported size.
+    anchor: Option<(usize, usize)>,
+}
+
+/// What a reported prompt size turned out to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Measurement {
+    /// It now anchors the count.
+    Accepted,
+    /// It is far below what was sent: the provider cut the prompt silently. It was ignored.
+    Truncated,
+    /// It is zero, which servers report when they do not count. It was ignored.
+    Missing,
+}
+
+impl Meter {
+    /// Takes the prompt size that the provider reported for the view of `history`.
+    pub fn measure(&mut self, history: &History, reported: usize) -> Measurement {
+        self.measure_size(history.view_size(), reported)
+    }
+
+    /// [`Meter::measure`], for a view that is no longer at hand.
+    pub(crate) fn measure_size(&mut self, size: ViewSize, reported: usize) -> Measurement {
+        let ViewSize { estimate, firm } = size;
+        if reported == 0 {
+            return Measurement::Missing;
+        }
+        if firm >= TRUNCATION_MIN_TOKENS && (reported as f64) < firm as f64 * TRUNCATED_BELOW {
+            return Measurement::Truncated;
+        }
+        let (estimated, counted) = match self.anchor {
+            Some((before, then)) => {
+                (estimate as f64 - before as f64, reported as f64 - then as f64)
+            }
+            None => (estimate as f64, (reported as f64).min(estimate as f64 * FIRST_RATIO_MAX)),
+        };
+        if estimated > 0.0 && PLAUSIBLE.contains(&(counted / estimated)) {
+            let kept = (MEMORY / self.estimated.max(1.0)).min(1.0);
+            self.estimated = self.estimated * kept + estimated;
+            self.reported = self.reported * kept + counted;
+        }
+        self.unseen = reported.saturating_sub((estimate as f64 * self.ratio()) as usize);
+        self.anchor = Some((estimate, reported));
+        Measurement::Accepted
+    }
+
+    /// Drops the anchor and keeps the calibration. Call it whenever the view stops extending the
+    /// one that was measured.
+    pub fn rewritten(&mut self) {
+        self.anchor = None;
+    }
+
+    /// What carries over to another conversation with the same model: the calibration alone.
+    pub(crate) fn for_other_conversation(self) -> Self {
+        Self { unseen: 0, anchor: None, ..self }
+    }
+
+    /// The last reported size, if it still describes the start of the view.
+    pub fn reported(&self) -> Option<usize> {
+        self.anchor.map(|(_, reported)| reported)
+    }
+
+    /// The size of the view of `history`: the last report plus what is pending.
+    pub fn count(&self, history: &History) -> usize {
+        self.count_estimate(history.tokens())
+    }
+
+    pub(crate) fn count_estimate(&self, estimate: usize) -> usize {
+        match self.anchor {
+            Some((measured, reported)) if estimate >= measured => reported
+                .saturating_add(((estimate - measured) as f64 * self.ratio()).ceil() as usize),
+            _ => self.scaled(estimate),
+        }
+    }
+
+    /// The count of a view that was never measured.
+    pub(crate) fn scaled(&self, estimate: usize) -> usize {
+        self.unseen.saturating_add((estimate as f64 * self.ratio()).ceil() as usize)
+    }
+
+    /// The largest estimate whose count is within `tokens`.
+    pub(crate) fn estimate_for(&self, tokens: usize) -> usize {
+        (tokens.saturating_sub(self.unseen) as f64 / self.ratio()) as usize
+    }
+
+    fn ratio(&self) -> f64 {
+        (self.reported + PRIOR) / (self.estimated + PRIOR)
+    }
+}

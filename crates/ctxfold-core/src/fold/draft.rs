@@ -1,0 +1,150 @@
+//! What both strategies start from, and the parts of a fold that they write alike.
+
+use std::sync::Arc;
+
+use super::{Folded, Outcome, Unchanged};
+use crate::conversation::fold_text::{self, FoldText, Pointer};
+use crate::conversation::{Fold, History, Summary, cuts, pairing};
+use crate::count::Budget;
+use crate::count::budget::Room;
+use crate::error::Error;
+use crate::fold::clip::clip_messages;
+use crate::ledger::{Index, Kept};
+use crate::text::clip::{MIN_CLIPPED_TOKENS, clip_text};
+use crate::text::{fair_cap, fenced};
+use crate::wire::Message;
+
+/// With less room than this, not even a line about what is missing would fit.
+const MIN_ROOM: usize = 40;
+
+pub(super) struct Draft<'a> {
+    pub(super) history: &'a History,
+    pub(super) budget: Budget,
+    pub(super) room: Room,
+    /// The fixed part with the pinned text.
+    pub(super) fixed: usize,
+    pub(super) index: Arc<Index>,
+    pub(super) pointer: Pointer,
+    handle: Option<String>,
+    /// How many messages the fold in force stands for. A new one stands for at least as many.
+    pub(super) start: usize,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(
+        history: &'a History,
+        budget: Budget,
+        handle: Option<&str>,
+    ) -> Result<Self, Error> {
+        let fixed = history.fixed_tokens() + history.pinned_tokens();
+        let room = budget.room(fixed, history.tokens());
+        if !room.fits && (room.limit < MIN_ROOM || history.is_empty()) {
+            return Err(budget.no_room(fixed));
+        }
+        Ok(Self {
+            history,
+            budget,
+            room,
+            fixed,
+            index: history.indexed(),
+            pointer: Pointer::new(history, handle),
+            handle: handle.map(Into::into),
+            start: history.fold().map_or(0, Fold::folded),
+        })
+    }
+
+    /// The messages that are not folded yet.
+    pub(super) fn live(&self) -> &'a [Message] {
+        self.history.since(self.start)
+    }
+
+    /// Whether a tail after `folded` messages cannot be kept as messages.
+    pub(super) fn is_bound(&self, folded: usize) -> bool {
+        self.budget.is_refused || cuts::is_bound(self.live(), folded - self.start)
+    }
+
+    /// Folding would part a call from results that are still to come.
+    pub(super) fn must_wait(&self, folded: usize) -> bool {
+        self.is_bound(folded) && pairing::is_pending(self.live())
+    }
+
+    pub(super) fn carried_tokens(&self) -> usize {
+        self.index.instructions(self.history.len()).map(|(_, message)| message.tokens()).sum()
+    }
+
+    /// The system messages among the first `count`, within `tokens`. The oldest go first.
+    pub(super) fn carried(&self, count: usize, tokens: usize) -> Vec<Message> {
+        let all: Vec<_> = self.index.instructions(count).collect();
+        let cap =
+            |from: usize| fair_cap(all[from..].iter().map(|(_, message)| message.tokens()), tokens);
+        let from =
+            (0..all.len()).find(|from| cap(*from) >= 2 * MIN_CLIPPED_TOKENS).unwrap_or(all.len());
+        let cap = cap(from);
+        let clipped = |(number, message): &(usize, &Message)| {
+            clip_messages(std::slice::from_ref(message), *number, cap, &self.pointer)
+        };
+        all[from..].iter().flat_map(clipped).filter(|message| message.tokens() <= cap).collect()
+    }
+
+    /// A note with its header and the summary, or an inherited one, within `tokens`.
+    pub(super) fn note(&self, folded: usize, summary: Option<&Summary>, tokens: usize) -> FoldText {
+        let (intro, text) = match (summary, &self.index.inherited.summary) {
+            (Some(summary), _) => {
+                (format!("A model's account, up to #{}.", summary.through), summary.text.as_str())
+            }
+            (None, Some(text)) => {
+                ("A model's account, from an earlier compaction.".into(), text.as_str())
+            }
+            (None, None) => (String::new(), ""),
+        };
+        let mut note = FoldText::new(folded, &self.pointer);
+        if !text.is_empty() && tokens >= MIN_CLIPPED_TOKENS.min(crate::text::estimate_tokens(text))
+        {
+            let text = clip_text(text, tokens, "it was longer", |_| Vec::new());
+            note.section(fold_text::SUMMARY, &intro, &fenced(&text));
+        }
+        note
+    }
+
+    /// The user message of a fold's text and media.
+    pub(super) fn user_message(&self, text: &str, media: &[String]) -> Message {
+        let message = Message::user(self.history.format(), text);
+        if media.is_empty() {
+            message
+        } else {
+            message.with_blocks(&[&message.blocks(), media].concat())
+        }
+    }
+
+    /// A fold that stands for `folded` messages and has no text yet.
+    pub(super) fn fold(&self, folded: usize, summary: Option<Summary>) -> Fold {
+        let (handle, made_at) = (self.handle.clone(), self.history.len());
+        Fold {
+            handle,
+            folded,
+            cut: folded,
+            made_at,
+            note: None,
+            carried: Vec::new(),
+            clipped: Vec::new(),
+            summary,
+        }
+    }
+
+    /// What the view of `fold` takes beside the fixed part.
+    pub(super) fn size(&self, fold: &Fold) -> usize {
+        self.history.tokens_of(&self.history.view_with(fold)).saturating_sub(self.fixed)
+    }
+
+    pub(super) fn conclude(&self, fold: Fold, mut kept: Kept) -> Outcome<Folded> {
+        let size = self.size(&fold);
+        if !self.room.gains(size) {
+            return Outcome::Unchanged(Unchanged::NothingToGain);
+        }
+        kept.recent_messages = self.history.len() - fold.folded;
+        Outcome::Ready(Folded { fold, kept, tokens: self.budget.scaled(self.fixed + size) })
+    }
+}
+
+pub(super) const WORDS_INTRO: &str =
+    "History, oldest first. Do not redo what is finished; standing rules still hold.";

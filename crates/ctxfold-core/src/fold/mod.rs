@@ -1,0 +1,62 @@
+//! Planning a fold. A plan picks the cut and says what to summarise; given the summary, or none,
+//! it writes the fold.
+
+mod clip;
+mod draft;
+mod early_summary;
+mod ledger_plan;
+mod reason;
+mod simple_plan;
+mod summary;
+mod tail_as_text;
+
+use std::fmt;
+
+pub(crate) use early_summary::summary_to_start;
+pub use early_summary::{RECENT_MESSAGES, summary_request_tokens};
+pub use ledger_plan::LedgerPlan;
+pub use reason::Reason;
+pub use simple_plan::{SimplePlan, SummaryRole};
+pub use summary::{Rejection, SummaryJob, SummaryOrder, SummaryRequest, accept_summary};
+
+use crate::conversation::Fold;
+use crate::ledger::Kept;
+
+/// What planning or writing a fold came to.
+#[derive(Debug)]
+pub enum Outcome<T> {
+    /// Go on with this.
+    Ready(T),
+    /// Leave the view as it is.
+    Unchanged(Unchanged),
+}
+
+/// Why a compaction changed nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unchanged {
+    /// The view fits, and no fold would be smaller by enough to pay for a rewrite.
+    NothingToGain,
+    /// The last step has signed reasoning and still waits for tool results.
+    ResultsPending,
+}
+
+impl fmt::Display for Unchanged {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::NothingToGain => "there is too little to fold",
+            Self::ResultsPending => "the last step has signed reasoning and waits for tool results",
+        })
+    }
+}
+
+/// A fold, with what it kept and the size of its view.
+#[derive(Debug)]
+pub struct Folded {
+    /// The fold.
+    pub fold: Fold,
+    /// What it kept.
+    pub kept: Kept,
+    /// The size of its view, as the provider counts.
+    pub tokens: usize,
+}

@@ -1,0 +1,71 @@
+//! Plain text: estimating its tokens, and shortening it without cutting inside a character.
+
+pub(crate) mod clip;
+mod estimate;
+pub(crate) mod notable_lines;
+mod shares;
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+
+pub use estimate::estimate_tokens;
+pub(crate) use shares::{fair_cap, share};
+
+/// A quick hash for telling short texts apart within one process.
+pub(crate) fn fingerprint(text: &str) -> u64 {
+    rustc_hash::FxBuildHasher.hash_one(text)
+}
+
+/// The longest start of `text` within `bytes`.
+pub(crate) fn head(text: &str, bytes: usize) -> &str {
+    let end = (0..=bytes.min(text.len())).rfind(|at| text.is_char_boundary(*at));
+    &text[..end.unwrap_or(0)]
+}
+
+/// The longest end of `text` within `bytes`.
+pub(crate) fn tail(text: &str, bytes: usize) -> &str {
+    let mut starts = text.len().saturating_sub(bytes)..=text.len();
+    &text[starts.find(|at| text.is_char_boundary(*at)).unwrap_or(text.len())..]
+}
+
+/// `text`, or its first `bytes` and an ellipsis.
+pub(crate) fn shorten(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes { text.into() } else { format!("{}…", head(text, bytes)).into() }
+}
+
+/// `text` on one line of about `bytes` at most.
+pub(crate) fn one_line(text: &str, bytes: usize) -> String {
+    let mut line = String::new();
+    for word in text.split_whitespace() {
+        if line.len() > bytes {
+            break;
+        }
+        line.push_str(if line.is_empty() { "" } else { " " });
+        line.push_str(head(word, bytes + 4));
+    }
+    shorten(&line, bytes).into_owned()
+}
+
+/// `text` between fences that nothing in it can close.
+pub(crate) fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{text}\n{fence}\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        assert_eq!(head("ab😀", 5), "ab");
+        assert_eq!(tail("😀ab", 5), "ab");
+        assert_eq!(shorten("中文字", 4), "中…");
+    }
+
+    #[test]
+    fn a_fence_is_longer_than_any_inside_it() {
+        assert_eq!(fenced("a\n````\nb"), "`````\na\n````\nb\n`````\n");
+    }
+}

@@ -1,0 +1,71 @@
+//! Anthropic Messages. Tool results travel inside user messages.
+
+mod client;
+mod marking;
+
+use super::blocks::read_content;
+use super::{Reading, Wire, named_role};
+use crate::json::{Node, Object, array, object, quote};
+use crate::wire::part::Part;
+use crate::wire::{Role, ToolResult};
+
+pub(super) struct Anthropic;
+
+impl Wire for Anthropic {
+    fn name(&self) -> &'static str {
+        "anthropic"
+    }
+
+    fn owns_message(&self, _message: &Object, block_kinds: &[&str]) -> bool {
+        const OWN: [&str; 6] =
+            ["tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"];
+        block_kinds.iter().any(|kind| OWN.contains(kind))
+    }
+
+    fn owns_body(&self, body: &Object) -> bool {
+        let mut tools = body.items("tools").into_iter().filter_map(Node::object);
+        body.get("system").is_some() || tools.any(|tool| self.owns_tool(&tool))
+    }
+
+    fn owns_tool(&self, tool: &Object) -> bool {
+        tool.get("input_schema").is_some()
+    }
+
+    fn read<'a>(&self, _whole: Node<'a>, message: &Object<'a>) -> Result<Reading<'a>, String> {
+        let parts = read_content(message.get("content"))?;
+        let role = match named_role(message)? {
+            Role::Tool => return Err("Anthropic messages have no \"tool\" role".into()),
+            Role::User if parts.iter().any(|part| matches!(part, Part::Result(_))) => Role::Tool,
+            role => role,
+        };
+        Ok(Reading { role, parts })
+    }
+
+    fn results(&self, results: &[ToolResult]) -> Vec<String> {
+        let block = |result: &ToolResult| {
+            let (id, text) = (quote(&result.call_id), quote(result.text()));
+            let mut fields =
+                vec![("type", "\"tool_result\""), ("tool_use_id", &id), ("content", &text)];
+            fields.extend(result.failed.then_some(("is_error", "true")));
+            object(&fields)
+        };
+        let blocks: Vec<String> = results.iter().map(block).collect();
+        vec![object(&[("role", "\"user\""), ("content", &array(&blocks))])]
+    }
+
+    fn system_key(&self) -> Option<&'static str> {
+        Some("system")
+    }
+
+    fn output_cap_keys(&self) -> &'static [&'static str] {
+        &["max_tokens"]
+    }
+
+    fn results_share_a_message(&self) -> bool {
+        true
+    }
+
+    fn system_follows_user(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,188 @@
+//! What a client must know to call an API. Each API's `client.rs` implements [`Client`].
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::{Format, Message, ModelError, Prompt, Reply, ToolSpec, UsageMeter};
+
+/// Receives a reply's text as it arrives.
+pub type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
+
+/// How one API's requests are written, and its replies read.
+pub trait Client: Sync {
+    /// The endpoint, under the base URL.
+    fn path(&self) -> &'static str;
+
+    /// Whether its SDKs put `/v1` after any base URL, so that those come without one.
+    fn adds_version_to_base_url(&self) -> bool {
+        false
+    }
+
+    /// The header that carries a key.
+    fn credential(&self, key: &str) -> (&'static str, String) {
+        ("authorization", format!("Bearer {key}"))
+    }
+
+    /// Headers that the API requires.
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    /// The output cap to send when none was chosen, if the API requires one.
+    fn required_output_cap(&self) -> Option<usize> {
+        None
+    }
+
+    /// The body of a streaming request.
+    fn request(&self, model: &str, prompt: &Prompt, quirks: Quirks) -> String;
+
+    /// A tool's definition.
+    fn tool(&self, tool: &ToolSpec) -> Value;
+
+    /// Adds what a `usage` object says to `meter`.
+    fn read_usage(&self, usage: &Value, meter: &mut UsageMeter);
+
+    /// What to send instead, if `refusal` objects to something that the call can do without.
+    fn adapt(&self, sent: Quirks, refusal: &str) -> Option<Quirks>;
+
+    /// A reader for one reply.
+    fn reply_builder(&self) -> Box<dyn ReplyBuilder>;
+
+    /// Corrects what the server said of its reply to `request`.
+    fn review(&self, _request: &str, _reply: &mut Reply) {}
+}
+
+/// The client for the API of this format.
+pub fn client_for(format: Format) -> &'static dyn Client {
+    format.wire()
+}
+
+/// The format of the API whose endpoint this path ends in.
+pub fn format_at_path(path: &str) -> Option<Format> {
+    let is_at = |format: &Format| {
+        path.strip_suffix(format.wire().path()).is_some_and(|start| start.ends_with('/'))
+    };
+    Format::ALL.into_iter().find(is_at)
+}
+
+/// Builds a reply from its pieces.
+pub trait ReplyBuilder: Send {
+    /// Takes one event of a stream, and says whether it was the last.
+    fn event(&mut self, event: Value, on_text: OnText<'_>) -> bool;
+
+    /// Takes a reply that was not streamed.
+    fn whole(&mut self, body: Value);
+
+    /// Notes the `[DONE]` line.
+    fn done(&mut self) {}
+
+    /// The reply, or `None` if its end never came.
+    fn finish(self: Box<Self>) -> Result<Option<Reply>, ModelError>;
+}
+
+/// How servers of one API differ in what they accept.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Quirks {
+    pub(super) wants_max_completion_tokens: bool,
+    pub(super) refuses_stream_options: bool,
+    pub(super) refuses_encrypted_reasoning: bool,
+    pub(super) output_limit: Option<usize>,
+}
+
+impl Quirks {
+    /// Some compatible servers ignore `max_completion_tokens` without a word, whereas a server
+    /// that cannot take `max_tokens` says so. So only OpenAI's own hosts start with the former.
+    pub fn expected_at(host: &str) -> Self {
+        let openai = host.ends_with(".openai.com") || host.ends_with(".openai.azure.com");
+        Self { wants_max_completion_tokens: openai, ..Self::default() }
+    }
+}
+
+/// A JSON object whose values keep their exact text.
+pub(super) type Fields = BTreeMap<String, Box<RawValue>>;
+
+pub(super) fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
+    to_raw_value(value).expect("messages and JSON values always serialise")
+}
+
+/// A streaming request. Messages go into it byte for byte.
+pub(super) struct Body(Fields);
+
+impl Body {
+    pub(super) fn new(model: &str) -> Self {
+        Self(Fields::from([("model".into(), raw(model)), ("stream".into(), raw(&true))]))
+    }
+
+    pub(super) fn set(&mut self, key: &str, value: &(impl Serialize + ?Sized)) {
+        self.0.insert(key.into(), raw(value));
+    }
+
+    /// Providers refuse some empty lists.
+    pub(super) fn set_list(&mut self, key: &str, items: impl Iterator<Item = impl Serialize>) {
+        let items: Vec<_> = items.collect();
+        if !items.is_empty() {
+            self.set(key, &items);
+        }
+    }
+
+    pub(super) fn finish(self) -> String {
+        Box::<str>::from(raw(&self.0)).into()
+    }
+}
+
+pub(super) fn system_text(prompt: &Prompt) -> Option<&str> {
+    prompt.system.as_deref().filter(|text| !text.trim().is_empty())
+}
+
+pub(super) fn message(format: Format, value: &impl Serialize) -> Result<Message, ModelError> {
+    Message::parse(format, raw(value).get())
+        .map_err(|why| ModelError::Other(format!("the reply is not a valid message: {why}")))
+}
+
+/// The text at `key`; empty if there is none.
+pub fn text<'a>(value: &'a Value, key: &str) -> &'a str {
+    value[key].as_str().unwrap_or_default()
+}
+
+/// A whole number of tokens.
+pub fn count(value: &Value) -> Option<usize> {
+    value.as_u64()?.try_into().ok()
+}
+
+/// Moves a field out; null if there is none.
+pub(super) fn take(value: &mut Value, key: &str) -> Value {
+    value.get_mut(key).map(Value::take).unwrap_or_default()
+}
+
+/// An array's objects; none for any other value.
+pub(super) fn objects(list: Value) -> impl Iterator<Item = Value> {
+    let items = if let Value::Array(items) = list { items } else { Vec::new() };
+    items.into_iter().filter(Value::is_object)
+}
+
+pub(super) fn append(slot: &mut Value, piece: &str) {
+    match slot {
+        Value::String(text) => text.push_str(piece),
+        _ => *slot = piece.into(),
+    }
+}
+
+/// A call's arguments as a JSON object. Servers parse the arguments in a history and refuse it for
+/// ever if they cannot, so anything else is kept as a string inside an object.
+pub(super) fn sendable_arguments(arguments: &str) -> Box<RawValue> {
+    if arguments.trim().is_empty() {
+        return raw(&json!({}));
+    }
+    let is_object = serde_json::from_str::<Value>(arguments).is_ok_and(|value| value.is_object());
+    let exact = is_object.then(|| serde_json::from_str(arguments).ok()).flatten();
+    exact.unwrap_or_else(|| raw(&json!({ "invalid_arguments": arguments })))
+}
+
+/// An id for a call that came without one: nine letters and digits, which even Mistral accepts.
+pub(super) fn new_call_id() -> String {
+    format!("{:09x}", RandomState::new().hash_one(0) >> 28)
+}

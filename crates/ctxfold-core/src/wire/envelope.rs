@@ -1,0 +1,92 @@
+//! All of a request body but its messages.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::Format;
+use super::part::MESSAGE_TOKENS;
+use crate::json::{Node, Object, splice};
+use crate::text::estimate_tokens;
+
+/// Anthropic's least `budget_tokens`, which must also be below `max_tokens`.
+const MIN_THINKING_TOKENS: usize = 1024;
+
+/// A request's limit on the size of its reply.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct OutputCap {
+    /// What the request asks for.
+    pub asked: Option<usize>,
+    /// The lowest cap that its API would accept in its place.
+    pub least: usize,
+}
+
+impl From<Option<usize>> for OutputCap {
+    fn from(asked: Option<usize>) -> Self {
+        Self { asked, least: 0 }
+    }
+}
+
+/// Where the parts that compaction may change lie in a body's text.
+#[derive(Clone, Debug)]
+pub(crate) struct Envelope {
+    pub(crate) messages: Range<usize>,
+    caps: Vec<(Range<usize>, usize)>,
+    thinking: Option<(Range<usize>, usize)>,
+}
+
+impl Envelope {
+    pub(crate) fn read(text: &str, body: &Object, messages: Node, format: Format) -> Self {
+        let number = |node: Node| Some((node.span_in(text), node.number()?));
+        let caps = format.wire().output_cap_keys().iter().filter_map(|key| number(body.get(key)?));
+        let thinking =
+            body.object("thinking").and_then(|thinking| number(thinking.get("budget_tokens")?));
+        Self { messages: messages.span_in(text), caps: caps.collect(), thinking }
+    }
+
+    pub(crate) fn tools<'a>(body: &Object<'a>) -> &'a str {
+        body.get("tools").or_else(|| body.get("functions")).map_or("", Node::raw)
+    }
+
+    /// The size of what the body tells the model apart from its messages and tools.
+    pub(crate) fn system_tokens(body: &Object, format: Format) -> usize {
+        let system = format.wire().system_key().and_then(|key| body.get(key));
+        let schemas =
+            ["response_format", "text", "output_config"].iter().filter_map(|key| body.get(key));
+        system.into_iter().chain(schemas).map(prompt_tokens).sum()
+    }
+
+    pub(crate) fn output_cap(&self) -> OutputCap {
+        let least = self.thinking.as_ref().map_or(0, |_| MIN_THINKING_TOKENS + 1);
+        OutputCap { asked: self.caps.first().map(|(_, cap)| *cap), least }
+    }
+
+    /// `text` with another list of messages, given in pieces, with another cap, or with both.
+    pub(crate) fn write(&self, text: &str, list: Option<Vec<&str>>, cap: Option<usize>) -> String {
+        let mut edits: Vec<(Range<usize>, Cow<str>)> = Vec::new();
+        if let Some(pieces) = list {
+            let start = self.messages.start;
+            edits.extend(pieces.into_iter().map(|piece| (start..start, piece.into())));
+            edits.push((self.messages.clone(), "".into()));
+        }
+        if let Some(cap) = cap {
+            edits.extend(self.caps.iter().map(|(span, _)| (span.clone(), cap.to_string().into())));
+            let thinking = self.thinking.clone().filter(|(_, budget)| *budget >= cap);
+            let lowered = (cap * 3 / 4).max(MIN_THINKING_TOKENS);
+            edits.extend(thinking.map(|(span, _)| (span, lowered.to_string().into())));
+        }
+        splice(text, edits)
+    }
+}
+
+/// The size of a prompt that is text, a list of text blocks, or a schema.
+pub(crate) fn prompt_tokens(node: Node) -> usize {
+    let block_text = |block: Node| {
+        estimate_tokens(&block.object().and_then(|b| b.get("text")).unwrap_or(block).text())
+    };
+    let tokens = if node.is_array() {
+        node.items().into_iter().map(block_text).sum()
+    } else {
+        estimate_tokens(&node.text())
+    };
+    MESSAGE_TOKENS + tokens
+}

@@ -1,0 +1,222 @@
+//! The providers' APIs: their messages, requests, replies and errors.
+//!
+//! All that is known of one API is in its own folder. Its `mod.rs` reads and writes messages, and its
+//! `client.rs` writes requests and reads replies.
+
+mod anthropic;
+mod chat;
+mod responses;
+
+mod blocks;
+pub(crate) mod cache_marker;
+mod classify;
+mod client;
+mod content;
+pub(crate) mod envelope;
+pub(crate) mod message;
+mod model_error;
+pub(crate) mod part;
+mod prompt;
+mod reply;
+pub(crate) mod tool;
+mod usage;
+
+use std::fmt;
+use std::str::FromStr;
+
+pub use classify::{Outlook, error_within, refusal};
+pub use client::{Client, OnText, Quirks, ReplyBuilder, client_for, count, format_at_path, text};
+pub use envelope::OutputCap;
+pub(crate) use message::total_tokens;
+pub use message::{Message, Role};
+pub use model_error::ModelError;
+pub use prompt::{Prompt, ToolSpec};
+pub use reply::{Reply, Stop};
+use serde::{Deserialize, Serialize};
+pub use tool::{ToolCall, ToolResult};
+pub use usage::{Usage, UsageMeter, usage_of};
+
+use self::part::Part;
+use crate::error::Error;
+use crate::json::{Node, Object, object, quote};
+
+/// The API whose shape messages have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Format {
+    /// OpenAI Chat Completions, and the many servers that copy it.
+    Chat,
+    /// Anthropic Messages.
+    Anthropic,
+    /// OpenAI Responses.
+    Responses,
+}
+
+impl Format {
+    /// In the order of detection: Chat has no mark that the others lack.
+    const ALL: [Self; 3] = [Self::Anthropic, Self::Responses, Self::Chat];
+
+    pub(crate) fn wire(self) -> &'static dyn Wire {
+        match self {
+            Self::Chat => &chat::Chat,
+            Self::Anthropic => &anthropic::Anthropic,
+            Self::Responses => &responses::Responses,
+        }
+    }
+
+    /// The format of the first message that could be in no other; failing that, of the body.
+    pub(crate) fn detect(body: Option<&Object>, messages: &[Node]) -> Self {
+        let of_body =
+            || Self::ALL.into_iter().find(|f| body.is_some_and(|b| f.wire().owns_body(b)));
+        // No other format can read an item with no role, whatever blocks come before it.
+        let lacks_role =
+            |message: &&Node| message.object().is_some_and(|m| m.get("role").is_none());
+        let items: Vec<Node> = messages.iter().filter(lacks_role).copied().collect();
+        let of_items = Self::of_messages(&items).or_else(|| items.first().and(of_body()));
+        let of_items = of_items.filter(|format| *format == Self::Responses);
+        of_items.or_else(|| Self::of_messages(messages)).or_else(of_body).unwrap_or(Self::Chat)
+    }
+
+    /// The format of the first tool definition that could be in no other.
+    pub(crate) fn of_tools(tools: Node) -> Option<Self> {
+        let of_tool = |tool: Object| Self::ALL.into_iter().find(|f| f.wire().owns_tool(&tool));
+        tools.items().into_iter().filter_map(Node::object).find_map(of_tool)
+    }
+
+    pub(crate) fn of_messages(messages: &[Node]) -> Option<Self> {
+        let of_message = |message: &Node| {
+            let message = message.object()?;
+            let blocks = message.items("content").into_iter().filter_map(Node::object);
+            let kinds: Vec<_> = blocks.filter_map(|block| block.string("type")).collect();
+            let kinds: Vec<&str> = kinds.iter().map(AsRef::as_ref).collect();
+            Self::ALL.into_iter().find(|format| format.wire().owns_message(&message, &kinds))
+        };
+        messages.iter().find_map(of_message)
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.wire().name())
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let found = Self::ALL.into_iter().find(|f| f.wire().name().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| {
+            Error::Setting(format!("unknown API {name:?}: use chat, anthropic or responses"))
+        })
+    }
+}
+
+/// A message as its format reads it.
+pub(crate) struct Reading<'a> {
+    pub(crate) role: Role,
+    pub(crate) parts: Vec<Part<'a>>,
+}
+
+/// How one API shapes its messages.
+pub(crate) trait Wire: Client {
+    fn name(&self) -> &'static str;
+
+    /// Whether a message, whose content has blocks of these kinds, could be in no other format.
+    fn owns_message(&self, message: &Object, block_kinds: &[&str]) -> bool;
+
+    fn owns_body(&self, body: &Object) -> bool;
+
+    /// Whether a tool's definition could be in no other format.
+    fn owns_tool(&self, _tool: &Object) -> bool {
+        false
+    }
+
+    /// A message as providers accept it, if agents keep it in another form.
+    fn sendable(&self, message: Message) -> Message {
+        message
+    }
+
+    /// Whether a summary request should forbid tools. Most APIs would miss their prompt cache.
+    fn forbids_tools_in_summaries(&self) -> bool {
+        false
+    }
+
+    fn read<'a>(&self, whole: Node<'a>, message: &Object<'a>) -> Result<Reading<'a>, String>;
+
+    /// The messages that give these results to the model.
+    fn results(&self, results: &[ToolResult]) -> Vec<String>;
+
+    /// A stand-in result for one call of `message`, where it differs from [`Wire::results`].
+    fn special_result(&self, _message: &Object, _result: &ToolResult) -> Option<String> {
+        None
+    }
+
+    /// The body's field for the messages.
+    fn messages_key(&self) -> &'static str {
+        "messages"
+    }
+
+    /// The body's field for a system prompt that is not a message.
+    fn system_key(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The body's fields that cap the output.
+    fn output_cap_keys(&self) -> &'static [&'static str];
+
+    /// A block of a user's or a tool's text.
+    fn text_block(&self, text: &str) -> String {
+        object(&[("type", "\"text\""), ("text", &quote(text))])
+    }
+
+    fn assistant_text(&self, text: &str) -> String {
+        object(&[("role", "\"assistant\""), ("content", &quote(text))])
+    }
+
+    /// Whether text is best sent as one string, since some servers read no array of blocks.
+    fn prefers_strings(&self) -> bool {
+        false
+    }
+
+    /// Whether a message with calls must be followed by their results, not by more of its turn.
+    fn turn_is_one_message(&self) -> bool {
+        false
+    }
+
+    /// Whether other messages may come between a call and its result.
+    fn allows_late_results(&self) -> bool {
+        false
+    }
+
+    /// Whether all of a turn's results must share the one message that follows it.
+    fn results_share_a_message(&self) -> bool {
+        false
+    }
+
+    /// Whether a system message among the others must come after a user's.
+    fn system_follows_user(&self) -> bool {
+        false
+    }
+
+    /// Whether the provider refuses this message without the reasoning that came before it.
+    fn needs_reasoning(&self, _message: &Object) -> bool {
+        false
+    }
+}
+
+/// The role that a message names, in any letter case.
+fn named_role(message: &Object) -> Result<Role, String> {
+    let role = message.get("role").ok_or("the message has no \"role\"")?;
+    match role.text().trim().to_ascii_lowercase().as_str() {
+        "system" | "developer" => Ok(Role::System),
+        "user" => Ok(Role::User),
+        "assistant" => Ok(Role::Assistant),
+        "tool" | "function" => Ok(Role::Tool),
+        _ => Err(format!(
+            "unknown role {}: expected system, developer, user, assistant or tool",
+            crate::text::shorten(role.raw(), 40)
+        )),
+    }
+}

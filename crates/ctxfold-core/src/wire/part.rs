@@ -1,0 +1,146 @@
+//! What a message holds, in terms that every wire format shares.
+
+use std::borrow::Cow;
+
+use crate::json::Node;
+use crate::text::estimate_tokens;
+
+/// What a message's role and delimiters cost in the common chat templates.
+pub(crate) const MESSAGE_TOKENS: usize = 4;
+/// The wrapping of a call. Against recorded prompt sizes, templates spend 10 to 40.
+const CALL_TOKENS: usize = 16;
+/// The wrapping of a result, beyond its message's.
+const RESULT_TOKENS: usize = 4;
+/// Anthropic's price for an image at the usual size limit; OpenAI's is lower.
+pub(crate) const IMAGE_TOKENS: usize = 1600;
+/// Encrypted reasoning is base64 of about the hidden text: 4/3 bytes a byte, 4 bytes a token.
+const SEALED_BYTES_PER_TOKEN: usize = 5;
+
+/// A piece of a message. Its nodes point into the message's JSON, so it can be edited in place.
+#[derive(Debug)]
+pub(crate) enum Part<'a> {
+    Text(Node<'a>),
+    Reasoning(Reasoning<'a>),
+    Call(Call<'a>),
+    Result(Outcome<'a>),
+    Media(Media<'a>),
+    /// Something that only its provider understands.
+    Opaque(Node<'a>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Reasoning<'a> {
+    pub(crate) text: Vec<Node<'a>>,
+    pub(crate) seal: Seal,
+}
+
+/// What the provider attached to reasoning, with its length in bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Seal {
+    None,
+    /// Valid wherever it stands, but not to be edited.
+    Encrypted(usize),
+    /// Valid only after the very messages that it was written after.
+    Signed(usize),
+}
+
+#[derive(Debug)]
+pub(crate) struct Call<'a> {
+    pub(crate) id: Cow<'a, str>,
+    pub(crate) name: Cow<'a, str>,
+    /// An object, or a string that holds JSON or free text.
+    pub(crate) arguments: Option<Node<'a>>,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn arguments_text(&self) -> Cow<'a, str> {
+        self.arguments.map(Node::text).unwrap_or_default()
+    }
+}
+
+/// A tool's result.
+#[derive(Debug)]
+pub(crate) struct Outcome<'a> {
+    pub(crate) id: Cow<'a, str>,
+    pub(crate) content: Vec<Part<'a>>,
+    pub(crate) failed: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Media<'a> {
+    pub(crate) block: Node<'a>,
+    pub(crate) kind: &'static str,
+    pub(crate) tokens: usize,
+}
+
+impl Part<'_> {
+    pub(crate) fn tokens(&self) -> usize {
+        match self {
+            Self::Text(text) => estimate_tokens(&text.text()),
+            Self::Reasoning(Reasoning { text, seal }) => {
+                let shown = text.iter().map(|text| estimate_tokens(&text.text())).sum::<usize>();
+                match seal {
+                    Seal::None => shown,
+                    Seal::Encrypted(bytes) | Seal::Signed(bytes) => {
+                        shown.max(bytes / SEALED_BYTES_PER_TOKEN)
+                    }
+                }
+            }
+            Self::Call(call) => {
+                CALL_TOKENS + estimate_tokens(&call.name) + estimate_tokens(&call.arguments_text())
+            }
+            Self::Result(result) => {
+                RESULT_TOKENS + result.content.iter().map(Self::tokens).sum::<usize>()
+            }
+            Self::Media(media) => media.tokens,
+            Self::Opaque(node) => opaque_tokens(*node),
+        }
+    }
+
+    /// Whether it belongs to a provider's own compaction, or points at what the provider stores.
+    pub(crate) fn is_vendors(&self) -> bool {
+        let Self::Opaque(node) = self else { return false };
+        let kind = node.object().and_then(|fields| fields.string("type"));
+        kind.is_some_and(|kind| kind.contains("compaction") || kind == "item_reference")
+    }
+
+    pub(crate) fn uncertain_tokens(&self) -> usize {
+        match self {
+            Self::Text(_) | Self::Call(_) => 0,
+            Self::Result(result) => result.content.iter().map(Self::uncertain_tokens).sum(),
+            Self::Reasoning(_) | Self::Media(_) | Self::Opaque(_) => self.tokens(),
+        }
+    }
+}
+
+/// A long string with no space in it is taken for ciphertext, which is not billed as text.
+fn opaque_tokens(node: Node) -> usize {
+    let tokens = |string: Node| match string.raw() {
+        raw if raw.len() > 200 && !raw.contains(' ') => raw.len() / SEALED_BYTES_PER_TOKEN,
+        _ => estimate_tokens(&string.text()),
+    };
+    node.strings().into_iter().map(|string| tokens(string) + 3).sum()
+}
+
+/// The text among `parts`, with a word in brackets for each piece of media.
+pub(crate) fn plain_text<'a>(parts: &[Part<'a>]) -> Cow<'a, str> {
+    let mut pieces: Vec<Cow<str>> = parts
+        .iter()
+        .filter_map(|part| match part {
+            Part::Text(text) => Some(text.text()),
+            Part::Media(media) => Some(format!("[{}]", media.kind).into()),
+            _ => None,
+        })
+        .collect();
+    if pieces.len() == 1 { pieces.remove(0) } else { pieces.join("\n").into() }
+}
+
+/// The media among `parts`, a result's included.
+pub(crate) fn media<'p, 'a>(parts: &'p [Part<'a>]) -> Vec<&'p Media<'a>> {
+    let within = |part: &'p Part<'a>| match part {
+        Part::Media(found) => vec![found],
+        Part::Result(result) => media(&result.content),
+        _ => Vec::new(),
+    };
+    parts.iter().flat_map(within).collect()
+}

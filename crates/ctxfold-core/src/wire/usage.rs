@@ -1,0 +1,102 @@
+//! Token counts as providers report them.
+
+use std::ops::AddAssign;
+
+use serde_json::Value;
+
+use super::Format;
+use super::client::count;
+
+/// What one or more model calls used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The whole prompt, cached or not.
+    pub input: usize,
+    /// The part of `input` that was read from the prompt cache.
+    pub cached_input: usize,
+    /// The reply, reasoning included.
+    pub output: usize,
+}
+
+impl Usage {
+    /// Usage with nothing read from a cache.
+    pub fn new(input: usize, output: usize) -> Self {
+        Self { input, cached_input: 0, output }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.cached_input = self.cached_input.saturating_add(other.cached_input);
+        self.output = self.output.saturating_add(other.output);
+    }
+}
+
+/// The usage in a whole reply body.
+pub fn usage_of(format: Format, body: &[u8]) -> Option<Usage> {
+    let mut meter = UsageMeter::new(format);
+    meter.read(body);
+    meter.usage()
+}
+
+/// Gathers the usage of one reply, which a stream may spread over several events.
+#[derive(Clone, Copy, Debug)]
+pub struct UsageMeter {
+    format: Format,
+    pub(super) uncached: usize,
+    pub(super) cache_written: usize,
+    pub(super) cache_read: usize,
+    pub(super) output: usize,
+}
+
+impl UsageMeter {
+    /// A meter that has seen nothing.
+    pub fn new(format: Format) -> Self {
+        Self { format, uncached: 0, cache_written: 0, cache_read: 0, output: 0 }
+    }
+
+    /// Reads one event's data, or a whole body. Anything without usage is ignored.
+    pub fn read(&mut self, json: &[u8]) {
+        if json.windows(7).any(|bytes| bytes == b"\"usage\"")
+            && let Ok(value) = serde_json::from_slice(json)
+        {
+            self.read_value(&value);
+        }
+    }
+
+    /// The usage so far. A prompt of no tokens is a placeholder, and counts as no report.
+    pub fn usage(&self) -> Option<Usage> {
+        let cached = self.cache_written.saturating_add(self.cache_read);
+        let mut usage = Usage::new(self.uncached.saturating_add(cached), self.output);
+        usage.cached_input = self.cache_read;
+        (usage.input > 0).then_some(usage)
+    }
+
+    /// [`UsageMeter::read`], for JSON that is already parsed.
+    pub fn read_value(&mut self, value: &Value) {
+        // Kimi reports inside the choice, and Groq in a field of its own.
+        let holders =
+            [&value["choices"][0], &value["x_groq"], &value["message"], &value["response"]];
+        for usage in holders.into_iter().chain([value]).map(|holder| &holder["usage"]) {
+            self.format.wire().read_usage(usage, self);
+        }
+    }
+
+    /// OpenAI's prompt count already includes what was cached.
+    pub(super) fn read_totals(&mut self, usage: &Value, input_key: &str, output_key: &str) {
+        let Some(input) = count(&usage[input_key]).filter(|tokens| *tokens > 0) else { return };
+        let cached = [
+            &usage["prompt_tokens_details"]["cached_tokens"],
+            &usage["input_tokens_details"]["cached_tokens"],
+            &usage["prompt_cache_hit_tokens"],
+            &usage["cached_tokens"],
+        ];
+        self.cache_read = cached.into_iter().filter_map(count).max().unwrap_or(0).min(input);
+        self.uncached = input - self.cache_read;
+        // Some servers count reasoning only in the total.
+        let rest = count(&usage["total_tokens"]).unwrap_or(0).saturating_sub(input);
+        self.output = count(&usage[output_key]).unwrap_or(0).max(rest);
+    }
+}

@@ -1,0 +1,76 @@
+//! Starting a proxy.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::http::HeaderName;
+use axum::{Router, middleware};
+use ctxfold::{Config, Error, MemoryStore, Store};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use crate::gate::{self, Gate};
+use crate::metrics::Metrics;
+use crate::settings::Settings;
+use crate::state::State;
+use crate::upstream::Upstream;
+use crate::{connections, routes, upkeep};
+
+/// A proxy for one upstream.
+pub struct Proxy {
+    state: State,
+    gate: Gate,
+    /// Why it has no store.
+    unopened: Option<String>,
+}
+
+impl Proxy {
+    /// Checks the settings. Nothing is sent to the upstream yet.
+    pub async fn new(settings: Settings) -> Result<Self, Error> {
+        settings.config.loop_control.validate(settings.window)?;
+        let names = &settings.config.proxy.credential_headers;
+        if names.iter().any(|name| HeaderName::try_from(name).is_err()) {
+            return Err(Error::Config("credential_headers must list only names of headers".into()));
+        }
+        let (upstream, gate) = (Upstream::new(&settings.upstream)?, Gate::new(&settings)?);
+        // An agent is better served from memory than not at all.
+        let (store, secret, unopened) = match upkeep::open_first(&settings.store).await {
+            Ok((store, secret)) => (Some(store), secret, None),
+            Err(why) => (None, MemoryStore::new().secret().await?, Some(why)),
+        };
+        let state = State::new(settings, upstream, Arc::new(Metrics::new()), store, secret);
+        Ok(Self { state, gate, unopened })
+    }
+
+    /// The upstream's URL, without any credentials in it.
+    pub fn upstream(&self) -> String {
+        self.state.upstream.to_string()
+    }
+
+    /// Its thresholds, strategy and `[proxy]` table.
+    pub fn config(&self) -> &Config {
+        &self.state.settings.config
+    }
+
+    /// Tells, then or later, whether any request has come.
+    pub fn watch_use(&self) -> impl Fn() -> bool + use<> {
+        let metrics = Arc::clone(&self.state.metrics);
+        move || metrics.has_requests()
+    }
+
+    /// Serves until `shutdown` completes and the replies under way have ended.
+    pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) {
+        let Self { state, gate, unopened } = self;
+        let own = listener.local_addr().unwrap_or(SocketAddr::from(([127, 0, 0, 1], 0)));
+        let gate = (Arc::new(gate.listening_on(own.ip())), Arc::clone(&state.metrics));
+        let admits = state.settings.owner.as_ref().map(|owner| owner.admits);
+        let admits = move |peer| admits.is_none_or(|admits| admits(peer, own));
+        let (replace, current) = watch::channel(Arc::new(state));
+        let routes = Router::new().fallback(routes::dispatch).with_state(current);
+        let routes = routes.layer(middleware::from_fn_with_state(gate, gate::guard));
+        tokio::select! {
+            () = connections::serve(listener, admits, routes, shutdown) => {}
+            never = upkeep::run(replace, unopened) => match never {},
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The front end for callers that keep their own histories and send the views themselves, as
+//! Python's do.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use ctxfold_core::session::{FoldOrder, Session, SharedModel, Summaries};
+use ctxfold_core::{History, HistoryParts, Message, ReadCache, Role, handle};
+
+use crate::config::age::Retention;
+use crate::driver::{FrontEnd, run_step, session_settings};
+use crate::tracker::{Chain, GuardedStore, Tracked, Tracker};
+use crate::{CompactOptions, Compactor, Config, Error, Model, Receipt, Store, SummarySource};
+
+/// Who `store list` shows as the caller. It is part of every stored id, so it must not change.
+const SCOPE: &str = "python";
+
+/// Serves any number of conversations at once, and tells them apart by their messages alone.
+pub struct Views {
+    compactor: Compactor,
+    window: Option<usize>,
+    fold_settings: String,
+    model: SharedModel,
+    read: ReadCache,
+    tracker: Arc<Tracker>,
+}
+
+/// What to send at one step.
+#[derive(Debug)]
+pub struct Viewed {
+    /// The view.
+    pub messages: Vec<Message>,
+    /// The account of a compaction, if this step made one.
+    pub receipt: Option<Receipt>,
+    /// What went wrong with the store. The view is right all the same.
+    pub store_failures: Vec<String>,
+}
+
+struct Step {
+    session: Session,
+    history: History,
+    compactor: Compactor,
+    tracked: Tracked,
+    has_store: bool,
+    receipt: Option<Receipt>,
+}
+
+impl Views {
+    /// Views that fit `window`.
+    pub fn new(config: &Config, window: Option<usize>) -> Self {
+        let (compactor, fold_settings) = (Compactor::new(config), config.fold_settings("", window));
+        // The caller may hold no other copy of a summary, so nothing expires.
+        let tracker = Tracker::new(true, Some(Retention::Forever));
+        let (model, read) = Default::default();
+        Self { compactor, window, fold_settings, model, read, tracker }
+    }
+
+    /// The conversation, with no fold.
+    pub fn read(&self, parts: &HistoryParts) -> Result<History, Error> {
+        Ok(parts.history(&self.read)?)
+    }
+
+    /// The view of a conversation, after a fold if one is due. `reported` is the prompt size that
+    /// came with its latest reply. A call that fails or is dropped leaves no trace.
+    pub async fn view(
+        &self,
+        parts: &HistoryParts,
+        reported: Option<usize>,
+        summariser: Option<Arc<dyn Model>>,
+        store: Option<Arc<dyn Store>>,
+    ) -> Result<Viewed, Error> {
+        let (mut history, has_store) = (self.read(parts)?, store.is_some());
+        let secret = if let Some(store) = &store { store.secret().await? } else { [0; 32] };
+        let (failed, failures) = std::sync::mpsc::channel();
+        let store = Arc::new(GuardedStore::new(store, secret, move |why| _ = failed.send(why)));
+        let chain = Chain::new(SCOPE, handle(&secret, &[self.fold_settings.as_bytes()]), &history);
+        let (tracked, []) = self.tracker.find(&store, chain, &mut history, []).await;
+
+        let settings = session_settings(&self.compactor, Summaries::AtTheFold);
+        let mut session = Session::new(settings, self.model.clone());
+        tracked.resume(&mut session);
+        session.begin_step(SystemTime::now(), self.window, None.into());
+        // A count belongs to the very view that it measured.
+        if tracked.last_step.as_ref().is_some_and(|last| has_one_reply_after(&history, last.len)) {
+            session.counted(reported.unwrap_or(0));
+        }
+
+        let compactor = summariser.into_iter().fold(self.compactor.clone(), Compactor::summariser);
+        let mut step = Step { session, history, compactor, tracked, has_store, receipt: None };
+        run_step(&mut step).await?;
+        if has_store {
+            // The store may have been failing when the fold was made.
+            step.tracked.save(&mut step.history).await;
+        }
+        step.tracked.ending().remember(&mut step.session);
+        if let Some(renewal) = step.tracked.renewal() {
+            renewal.await;
+        }
+        let store_failures = failures.try_iter().collect();
+        Ok(Viewed { messages: step.history.view(), receipt: step.receipt, store_failures })
+    }
+}
+
+impl FrontEnd for Step {
+    type Error = Error;
+
+    fn parts(&mut self) -> (&mut Session, &History) {
+        (&mut self.session, &self.history)
+    }
+
+    async fn fold(&mut self, order: FoldOrder) -> Result<bool, Error> {
+        let handle = self.has_store.then(|| self.tracked.next_handle());
+        let options = CompactOptions::ordered(order, handle);
+        let result = match self.compactor.compact(&mut self.history, &options).await {
+            Ok(result) => result,
+            // The ledger needs no model, and clips what the simple strategy cannot keep.
+            Err(why) => {
+                let mut result = Compactor::default().compact(&mut self.history, &options).await?;
+                result.receipt.summary = SummarySource::Failed(why.to_string());
+                result
+            }
+        };
+        let Some(fold) = result.fold else { return Ok(false) };
+        self.tracked.add_fold(fold, &self.history);
+        self.tracked.save(&mut self.history).await;
+        self.receipt = Some(result.receipt);
+        Ok(true)
+    }
+}
+
+/// Whether the latest reply, which may be several items, comes straight after `len` messages.
+fn has_one_reply_after(history: &History, len: usize) -> bool {
+    let is_reply = |number| history.message(number).is_some_and(|m| m.role() == Role::Assistant);
+    is_reply(len + 1) && !(len + 1..=history.len()).skip_while(|n| is_reply(*n)).any(is_reply)
+}

@@ -1,0 +1,142 @@
+//! A front end whose provider, clock and summaries are simulated, for tests of the session.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use ctxfold::internal::{FrontEnd, StepEnd, run_step, session_settings};
+use ctxfold::{CompactOptions, Compactor, Error, Fold, History, ModelError, Summary};
+use ctxfold_core::session::{Call, FoldOrder, Session, SharedModel, Summaries};
+use ctxfold_core::{ReadCache, Request};
+use ctxfold_testkit::{Api, Rules, count_tokens};
+use futures_util::FutureExt;
+use serde_json::Value;
+
+use crate::support::{SUMMARY, format};
+
+/// What a provider does with requests, and what it tells of that.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Provider {
+    pub(crate) api: Api,
+    pub(crate) window: usize,
+    /// The window that the user or a listing states, which may be wrong.
+    pub(crate) stated: Option<usize>,
+    pub(crate) names_window: bool,
+    pub(crate) reports_usage: bool,
+}
+
+/// What happens before a step.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Event {
+    Nothing,
+    /// The summary that is being written arrives.
+    SummaryArrives,
+    /// Only what was stored is left.
+    Restart,
+    /// So long that a learnt window expires.
+    DayPasses,
+}
+
+pub(crate) struct Simulator {
+    provider: Provider,
+    compactor: Compactor,
+    summaries: Summaries,
+    session: Session,
+    now: SystemTime,
+    stored_fold: Option<String>,
+    writing: Option<Summary>,
+    written: Option<Summary>,
+}
+
+/// What one step came to.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Record {
+    /// Each request that was sent. If the step succeeded, the last was accepted.
+    pub(crate) sent: Vec<Value>,
+    pub(crate) folds: Vec<Arc<Fold>>,
+    pub(crate) error: Option<Error>,
+}
+
+struct Step<'a> {
+    simulator: &'a mut Simulator,
+    request: Request,
+    original: &'a Value,
+    record: Record,
+}
+
+impl Simulator {
+    pub(crate) fn new(provider: Provider, compactor: Compactor, summaries: Summaries) -> Self {
+        let session = Session::new(session_settings(&compactor, summaries), SharedModel::default());
+        let (now, stored_fold, writing, written) = (SystemTime::UNIX_EPOCH, None, None, None);
+        Self { provider, compactor, summaries, session, now, stored_fold, writing, written }
+    }
+
+    pub(crate) fn step(&mut self, event: Event, original: &Value) -> Record {
+        match event {
+            Event::Nothing => {}
+            Event::SummaryArrives => self.written = self.writing.take().or(self.written.take()),
+            Event::Restart => {
+                let fresh = Self::new(self.provider, self.compactor.clone(), self.summaries);
+                (self.session, self.writing) = (fresh.session, None);
+            }
+            Event::DayPasses => self.now += Duration::from_secs(24 * 3600),
+        }
+        let (format, body) = (format(self.provider.api), Arc::new(original.to_string()));
+        let mut request = Request::parse(format, body, &ReadCache::default()).unwrap();
+        if let Some(stored) = &self.stored_fold {
+            request.history.apply(Fold::from_stored(format, stored).unwrap()).unwrap();
+        }
+        self.session.begin_step(self.now, self.provider.stated, request.output_cap());
+
+        let mut step = Step { simulator: self, request, original, record: Record::default() };
+        let end = run_step(&mut step).now_or_never().expect("nothing in it waits");
+        let mut record = step.record;
+        match end {
+            Ok(StepEnd::Accepted(order)) => {
+                let started = order.map(|order| Summary::new(SUMMARY, order.through));
+                self.writing = started.or(self.writing.take());
+                if self.provider.reports_usage {
+                    self.session
+                        .counted(count_tokens(self.provider.api, record.sent.last().unwrap()));
+                }
+            }
+            Ok(StepEnd::Refused(error)) => record.error = Some(error.into()),
+            Err(error) => record.error = Some(error),
+        }
+        record
+    }
+}
+
+impl FrontEnd for Step<'_> {
+    type Error = Error;
+
+    fn parts(&mut self) -> (&mut Session, &History) {
+        (&mut self.simulator.session, &self.request.history)
+    }
+
+    async fn fold(&mut self, order: FoldOrder) -> Result<bool, Error> {
+        let Simulator { compactor, written, stored_fold, .. } = self.simulator;
+        let options = CompactOptions::ordered(order, None);
+        let options = written.clone().into_iter().fold(options, CompactOptions::summary);
+        let Some(fold) = compactor.compact(&mut self.request.history, &options).await?.fold else {
+            return Ok(false);
+        };
+        (*stored_fold, *written) = (Some(fold.to_stored()), None);
+        self.record.folds.push(fold);
+        Ok(true)
+    }
+
+    async fn send(&mut self, call: Call) -> Result<Option<ModelError>, Error> {
+        let Provider { api, window, names_window, .. } = self.simulator.provider;
+        let body = self.request.body(call.cap).map(|body| serde_json::from_str(&body).unwrap());
+        let body = body.unwrap_or_else(|| self.original.clone());
+        // A script signs its steps over the whole history, so a fold makes later ones invalid.
+        let refusal = match Rules::DEFAULT.validate(api, &body) {
+            _ if count_tokens(api, &body) + call.cap.unwrap_or(0) > window => {
+                Some(ModelError::overflow(names_window.then_some(window), "too long"))
+            }
+            outcome => outcome.err().map(ModelError::Signature),
+        };
+        self.record.sent.push(body);
+        Ok(refusal)
+    }
+}
