@@ -1,7 +1,7 @@
 //! The speed of the proxy, of a fold and of `ctxfold compact`, each beside its baseline.
 //!
 //! Arguments choose among `delay`, `fold`, `compact` and `streams`. If `LITELLM` is the path of
-//! that program, its proxy is measured too.
+//! that program, its proxy is measured too, and likewise another build of ctxfold in `BASELINE`.
 
 mod offline;
 mod proxied;

@@ -10,6 +10,7 @@ use crate::servers::{KEY, Server, upstream};
 use crate::session::Session;
 use crate::{median, milliseconds, parse_time, peak_memory};
 
+const THIS_BUILD: &str = env!("CARGO_BIN_EXE_ctxfold");
 const WARM_UP_STEPS: usize = 3;
 const CONVERSATIONS: usize = 200;
 const REQUESTS: usize = 10;
@@ -20,8 +21,11 @@ pub(crate) async fn delay() {
     for (bytes, steps) in [(400_000, 41), (4_000_000, 41), (40_000_000, 15)] {
         println!("  {} kB", bytes / 1000);
         for (name, window) in [("all of it fits", "100m"), ("a fold in force", "100k")] {
-            let server = Server::ctxfold(&upstream, window).await;
-            measure(&format!("ctxfold, {name}"), &server, &upstream, bytes, steps).await;
+            let baseline = std::env::var("BASELINE").ok().map(|program| ("baseline", program));
+            for (build, program) in [("ctxfold", THIS_BUILD.into())].into_iter().chain(baseline) {
+                let server = Server::ctxfold(&program, &upstream, window).await;
+                measure(&format!("{build}, {name}"), &server, &upstream, bytes, steps).await;
+            }
         }
         if let Some(program) = std::env::var("LITELLM").ok().filter(|_| bytes < 1_000_000) {
             let server = Server::litellm(&program, &upstream).await;
@@ -53,7 +57,7 @@ async fn measure(name: &str, server: &Server, upstream: &str, bytes: usize, step
 
 /// Each request adds `steps`, so that every conversation is folded as it streams.
 pub(crate) async fn streams(steps: usize, window: &str) {
-    let server = Server::ctxfold(&upstream().await, window).await;
+    let server = Server::ctxfold(THIS_BUILD, &upstream().await, window).await;
     let conversation = |seed| {
         let (client, url) = (client(&server.url), server.url.clone());
         tokio::spawn(async move {

@@ -62,9 +62,9 @@ async fn answer(body: Body) -> ([(&'static str, &'static str); 1], Body) {
 
 impl Server {
     /// `ctxfold serve` with a new SQLite store.
-    pub(crate) async fn ctxfold(upstream: &str, window: &str) -> Self {
+    pub(crate) async fn ctxfold(program: &str, upstream: &str, window: &str) -> Self {
         Self::start(|folder, port| {
-            let mut command = Command::new(env!("CARGO_BIN_EXE_ctxfold"));
+            let mut command = Command::new(program);
             command.args(["serve", "--upstream", upstream, "--window", window]);
             command.args(["--listen", &format!("127.0.0.1:{port}"), "--store"]);
             command.arg(folder.path().join("store.db"));
