@@ -99,3 +99,14 @@ fn bad_usage_exits_with_2() {
         ctxfold(&["compact", EXAMPLE]).args(flags).assert().code(2).stdout("").says(cause);
     }
 }
+
+#[test]
+fn the_readmes_example_is_what_its_command_gives() {
+    let readme = include_str!("../../../../README.md").replace("\r\n", "\n");
+    let (_, command) = readme.split_once("cargo run -q -p ctxfold-cli -- ").unwrap();
+    let arguments = Vec::from_iter(command.lines().next().unwrap().split(' '));
+    let run =
+        ctxfold(&arguments).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).assert();
+    let shown = readme.split("````").nth(1).unwrap().trim_start_matches("text\n");
+    assert!(run.success().says("3,087 → 230 tokens").out().starts_with(shown));
+}
