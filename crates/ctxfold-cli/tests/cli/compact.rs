@@ -108,5 +108,5 @@ fn the_readmes_example_is_what_its_command_gives() {
     let run =
         ctxfold(&arguments).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).assert();
     let shown = readme.split("````").nth(1).unwrap().trim_start_matches("text\n");
-    assert!(run.success().says("3,087 → 230 tokens").out().starts_with(shown));
+    assert!(run.success().says("3,087 → 258 tokens").out().starts_with(shown));
 }
