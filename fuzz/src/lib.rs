@@ -3,12 +3,14 @@
 mod mutate;
 
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
-use ctxfold::internal::Inspection;
+use ctxfold::internal::{Inspection, session_settings};
 use ctxfold::{
     Budget, CompactOptions, Compactor, EngineError, Error, Format, History, Message, Recall,
     RecallRequest, Transcript, Unchanged,
 };
+use ctxfold_core::session::{Session, Summaries};
 use futures_util::FutureExt;
 
 pub use crate::mutate::mutate;
@@ -61,7 +63,10 @@ fn compact_and_reread(mut transcript: Transcript, window: usize) -> Option<Trans
 /// Compacts a small conversation under a budget that a provider's figures have shaped.
 pub fn check_budget(budget: Budget) {
     compact(&mut conversation(), budget);
-    budget.lowered_cap(8192, budget.count(&conversation()));
+    let settings = session_settings(&Compactor::default(), Summaries::Never);
+    let (mut session, history) = (Session::within(&budget, settings), conversation());
+    session.begin_step(SystemTime::UNIX_EPOCH, budget.window(), Some(8192).into());
+    session.poll(&history, history.view_size());
 }
 
 /// A conversation of about 1,500 tokens.

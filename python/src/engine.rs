@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use ctxfold::internal::{HistoryParts, Views, When, compact_once, usage_of};
 use ctxfold::{
-    Budget, CompactOptions, Compactor, Config, Format, Message, Recall, Receipt, SqliteStore,
-    Store, SummarySource,
+    Budget, CompactOptions, Compactor, Config, Format, Message, Recall, Receipt, SummarySource,
 };
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -73,13 +72,8 @@ impl Engine {
         let (views, given) = (Arc::clone(&self.views), self.copy(&messages, system, tools)?);
         let reported = usage.as_ref().map(prompt_tokens).transpose()?.flatten();
         Job::new(summariser, |model| async move {
-            // It is opened for each job, since its threads would not survive a fork.
-            let opened = store.map(SqliteStore::open).transpose();
-            let store =
-                opened.clone().unwrap_or(None).map(|store| Arc::new(store) as Arc<dyn Store>);
             let viewed = views.view(&given.parts, reported, model, store).await?;
-            let unopened = opened.err().map(|why| format!("the store cannot be opened: {why}"));
-            let store_failures = unopened.into_iter().chain(viewed.store_failures).collect();
+            let store_failures = viewed.store_failures;
             Ok(Outcome { store_failures, ..given.outcome(&viewed.messages, viewed.receipt) })
         })
     }

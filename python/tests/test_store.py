@@ -47,12 +47,15 @@ def test_a_forked_process_can_use_it(tmp_path):
     assert "The parent wrote this." in view[1]["content"]
 
 
-def test_a_store_that_fails_later_costs_only_a_warning(tmp_path, caplog):
+def test_a_store_that_fails_later_costs_only_one_warning(tmp_path, caplog):
     compactor = Compactor(WINDOW, store=tmp_path / "data/store.db")
+    before = compactor.view(work(30))
     shutil.rmtree(tmp_path / "data")
     (tmp_path / "data").write_text("in the way")
-    assert is_folded(compactor.view(work(30)))
-    assert "the store cannot be opened" in caplog.text
+    assert extends(compactor.view(work(31)), before)
+    assert is_folded(compactor.view(work(30, "pump")))
+    [warning] = caplog.messages
+    assert "the store cannot be opened" in warning
 
 
 def test_a_file_that_is_no_store_is_refused_at_once_and_left_alone(tmp_path):

@@ -228,3 +228,17 @@ def test_the_fold_counts_every_message_that_it_leaves_out():
     view = json.dumps(Compactor(4000).view(history))
     left_out = int(re.search(r"\((\d+) more are left out", view)[1])
     assert left_out + view.count("Where is order") == 1000
+
+
+def test_an_odd_usage_does_not_shrink_the_window():
+    compactor = Compactor(32_000)
+    compactor.view(work(40))
+    compactor.view(work(41), usage=2048)
+    assert not any(is_folded(compactor.view(history)) for history in [work(42), work(40, "pump")])
+
+
+def test_after_a_leap_the_summary_covers_all_that_is_folded():
+    compactor = Compactor(WINDOW, llm=lambda _: SUMMARY)
+    assert not any(map(is_folded, views(compactor, work(9))))
+    note = compactor.view(work(40))[1]["content"]
+    assert re.search(r"messages 1 to (\d+)", note)[1] == re.search(r"up to #(\d+)", note)[1]

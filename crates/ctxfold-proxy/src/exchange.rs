@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::Response;
 use ctxfold::internal::{StepEnd, run_step};
-use ctxfold::{Format, Measurement, Strategy};
+use ctxfold::{Format, Measurement};
 use ctxfold_core::{Request, SummaryOrder};
 use tokio::task::block_in_place;
 
@@ -91,10 +91,8 @@ async fn relay_accepted(
     step.tracked.save(history).await;
     step.tracked.renewal().map(tokio::spawn);
 
-    let config = &proxy.settings.config;
-    let is_wanted = config.proxy.summaries && config.compaction.strategy == Strategy::Ledger;
     let slot = || Arc::clone(&proxy.summaries.slots).try_acquire_owned().ok();
-    let starting = summary.filter(|_| is_wanted).and_then(|order| Some((order, slot()?)));
+    let starting = summary.and_then(|order| Some((order, slot()?)));
     // A summary that finds no free slot is asked for again at the next step.
     step.session.carried().summary.take_if(|_| summary.is_some() && starting.is_none());
     step.tracked.ending().remember(&mut step.session);

@@ -65,7 +65,9 @@ impl Step {
         }
         config.compaction.pinned.iter().for_each(|text| request.history.pin(text));
 
-        let settings = session_settings(&proxy.compactor, Summaries::InBackground);
+        let is_ahead = config.proxy.summaries && config.compaction.strategy == Strategy::Ledger;
+        let summaries = if is_ahead { Summaries::InBackground } else { Summaries::Never };
+        let settings = session_settings(&proxy.compactor, summaries);
         let mut session = Session::new(settings, model.shared.clone());
         tracked.resume(&mut session);
         let stated = stated_window(proxy, &model, &target, &request).await;

@@ -65,8 +65,7 @@ pub async fn run_step<F: FrontEnd>(front: &mut F) -> Result<StepEnd, F::Error> {
                     None => session.accepted(),
                 }
             }
-            Action::Summarise(order) => return Ok(StepEnd::Accepted(Some(order))),
-            Action::Done => return Ok(StepEnd::Accepted(None)),
+            Action::Done(summary) => return Ok(StepEnd::Accepted(summary)),
             Action::FailWithFold => return Err(fold_error.expect("a fold has failed")),
             Action::FailWithRefusal => return Ok(StepEnd::Refused(refusal.expect("it was sent"))),
         }

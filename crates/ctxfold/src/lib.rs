@@ -40,7 +40,7 @@ mod strategy;
 mod tls;
 #[cfg(feature = "tracker")]
 mod tracker;
-#[cfg(feature = "tracker")]
+#[cfg(all(feature = "sqlite", feature = "tracker"))]
 mod views;
 
 pub use agent::{Agent, Event, Tool, ToolError, Turn, tool_fn};
@@ -90,7 +90,9 @@ pub mod internal {
     pub use crate::store::upkeep::{Forgotten, forget, forget_caller};
     pub use crate::strategy::summarise::{Summarised, summarise};
     #[cfg(feature = "tracker")]
-    pub use crate::{tracker::*, views::Views};
+    pub use crate::tracker::*;
+    #[cfg(all(feature = "sqlite", feature = "tracker"))]
+    pub use crate::views::Views;
 
     /// The parts of the HTTP clients.
     #[cfg(feature = "http")]

@@ -1,8 +1,9 @@
 //! The front end for callers that keep their own histories and send the views themselves, as
 //! Python's do.
 
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::{Duration, Instant, SystemTime};
 
 use ctxfold_core::session::{FoldOrder, Session, SharedModel, Summaries};
 use ctxfold_core::{History, HistoryParts, Message, ReadCache, Role, handle};
@@ -10,19 +11,32 @@ use ctxfold_core::{History, HistoryParts, Message, ReadCache, Role, handle};
 use crate::config::age::Retention;
 use crate::driver::{FrontEnd, run_step, session_settings};
 use crate::tracker::{Chain, GuardedStore, Tracked, Tracker};
-use crate::{CompactOptions, Compactor, Config, Error, Model, Receipt, Store, SummarySource};
+use crate::{
+    CompactOptions, Compactor, Config, Error, Model, Receipt, SqliteStore, Store, StoreError,
+    SummarySource,
+};
 
 /// Who `store list` shows as the caller. It is part of every stored id, so it must not change.
 const SCOPE: &str = "python";
+/// A store that has failed is left alone this long, since a locked one holds up each call for 30 s.
+const STORE_REST: Duration = Duration::from_secs(60);
 
 /// Serves any number of conversations at once, and tells them apart by their messages alone.
 pub struct Views {
     compactor: Compactor,
     window: Option<usize>,
     fold_settings: String,
-    model: SharedModel,
     read: ReadCache,
     tracker: Arc<Tracker>,
+    store: Mutex<LastStore>,
+}
+
+/// What is kept of the store between calls. It is opened for each, since its threads would not
+/// survive a fork.
+#[derive(Clone, Copy, Default)]
+struct LastStore {
+    secret: [u8; 32],
+    failed: Option<Instant>,
 }
 
 /// What to send at one step.
@@ -51,8 +65,8 @@ impl Views {
         let (compactor, fold_settings) = (Compactor::new(config), config.fold_settings("", window));
         // The caller may hold no other copy of a summary, so nothing expires.
         let tracker = Tracker::new(true, Some(Retention::Forever));
-        let (model, read) = Default::default();
-        Self { compactor, window, fold_settings, model, read, tracker }
+        let (read, store) = Default::default();
+        Self { compactor, window, fold_settings, read, tracker, store }
     }
 
     /// The conversation, with no fold.
@@ -67,17 +81,22 @@ impl Views {
         parts: &HistoryParts,
         reported: Option<usize>,
         summariser: Option<Arc<dyn Model>>,
-        store: Option<Arc<dyn Store>>,
+        path: Option<PathBuf>,
     ) -> Result<Viewed, Error> {
-        let (mut history, has_store) = (self.read(parts)?, store.is_some());
-        let secret = if let Some(store) = &store { store.secret().await? } else { [0; 32] };
-        let (failed, failures) = std::sync::mpsc::channel();
+        let (mut history, has_store) = (self.read(parts)?, path.is_some());
+        let (failed, failures) = mpsc::channel();
+        let store = self.open_store(path).await.unwrap_or_else(|why| {
+            let _ = failed.send(format!("the store cannot be opened: {why}"));
+            None
+        });
+        let secret = self.last_store().secret;
         let store = Arc::new(GuardedStore::new(store, secret, move |why| _ = failed.send(why)));
         let chain = Chain::new(SCOPE, handle(&secret, &[self.fold_settings.as_bytes()]), &history);
         let (tracked, []) = self.tracker.find(&store, chain, &mut history, []).await;
 
         let settings = session_settings(&self.compactor, Summaries::AtTheFold);
-        let mut session = Session::new(settings, self.model.clone());
+        // We do not know which model a conversation is for, so none learns from another.
+        let mut session = Session::new(settings, SharedModel::default());
         tracked.resume(&mut session);
         session.begin_step(SystemTime::now(), self.window, None.into());
         // A count belongs to the very view that it measured.
@@ -88,7 +107,7 @@ impl Views {
         let compactor = summariser.into_iter().fold(self.compactor.clone(), Compactor::summariser);
         let mut step = Step { session, history, compactor, tracked, has_store, receipt: None };
         run_step(&mut step).await?;
-        if has_store {
+        if step.receipt.is_none() && store.is_working() {
             // The store may have been failing when the fold was made.
             step.tracked.save(&mut step.history).await;
         }
@@ -96,8 +115,27 @@ impl Views {
         if let Some(renewal) = step.tracked.renewal() {
             renewal.await;
         }
-        let store_failures = failures.try_iter().collect();
+        let store_failures = Vec::from_iter(failures.try_iter());
+        if !store_failures.is_empty() {
+            self.last_store().failed = Some(Instant::now());
+        }
         Ok(Viewed { messages: step.history.view(), receipt: step.receipt, store_failures })
+    }
+
+    async fn open_store(
+        &self,
+        path: Option<PathBuf>,
+    ) -> Result<Option<Arc<dyn Store>>, StoreError> {
+        let is_resting = self.last_store().failed.is_some_and(|at| at.elapsed() < STORE_REST);
+        let Some(path) = path.filter(|_| !is_resting) else { return Ok(None) };
+        let store = SqliteStore::open(path)?;
+        let secret = store.secret().await?;
+        self.last_store().secret = secret;
+        Ok(Some(Arc::new(store)))
+    }
+
+    fn last_store(&self) -> MutexGuard<'_, LastStore> {
+        self.store.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

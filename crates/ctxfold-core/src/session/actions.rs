@@ -20,14 +20,16 @@ pub struct Settings {
     pub uncapped_reply: Option<usize>,
 }
 
-/// When summaries are written. Either way, the step at which the trigger comes near decides what a
-/// summary covers, so both ways give the same folds.
+/// When summaries are written. The step at which the trigger comes near decides what a summary
+/// covers, so waiting for one and not waiting give the same folds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Summaries {
     /// At that step, in the background. No step waits, and a fold takes one only if it is ready.
     InBackground,
     /// When the fold is made, which waits for it.
     AtTheFold,
+    /// The session orders none.
+    Never,
 }
 
 /// What one step of a conversation leaves for the next.
@@ -70,10 +72,8 @@ pub enum Action {
     Fold(FoldOrder),
     /// Send the view. Then call `accepted` or `refused`.
     Send(Call),
-    /// Start this summary in the background.
-    Summarise(SummaryOrder),
-    /// The step is over.
-    Done,
+    /// The step is over. If there is an order, start that summary in the background.
+    Done(Option<SummaryOrder>),
     /// Give up, with the error of the last fold.
     FailWithFold,
     /// Give up, with the provider's last error.

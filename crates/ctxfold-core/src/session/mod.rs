@@ -7,7 +7,7 @@
 //!                        refused as too long, or for its signed reasoning
 //!                          ┌─────────────────────────────┐
 //!                          ▼                             │
-//! begin ── at trigger ──► Fold ─────────────────────►  Send ── accepted ──► (Summarise) ──► Done
+//! begin ── at trigger ──► Fold ─────────────────────►  Send ── accepted ──► Done, perhaps with a summary to start
 //!   └───── under the trigger ────────────────────────────▲
 //! ```
 //!
@@ -30,8 +30,8 @@ pub use window::{LEARNT_WINDOW_LIFETIME, LEAST_WINDOW, LearntWindow, WindowSearc
 use self::recovery::Recovery;
 use crate::conversation::{History, ViewSize};
 use crate::count::{Budget, LoopControl, Measurement};
-use crate::fold::{Reason, summary_to_start};
-use crate::wire::OutputCap;
+use crate::fold::{Reason, SummaryOrder, summary_to_start};
+use crate::wire::{OutputCap, total_tokens};
 
 /// From this share of the trigger on, a count decides at which step the fold comes.
 const NEAR_TRIGGER: f64 = 0.8;
@@ -114,13 +114,13 @@ impl Session {
             Next::Fold(reason) => Action::Fold(self.fold_order(reason, history)),
             Next::Send => Action::Send(*self.step.last_call.insert(self.call(size))),
             Next::CheckSummary => {
-                self.step.next = Next::End(Action::Done);
-                if self.carried.summary.is_some() {
-                    return Action::Done;
+                self.step.next = Next::End(Action::Done(None));
+                let when = self.settings.summaries;
+                if self.carried.summary.is_some() || when == Summaries::Never {
+                    return Action::Done(None);
                 }
                 self.carried.summary = summary_to_start(history, &budget, self.call(size).tokens);
-                let starts_now = self.settings.summaries == Summaries::InBackground;
-                self.carried.summary.filter(|_| starts_now).map_or(Action::Done, Action::Summarise)
+                Action::Done(self.carried.summary.filter(|_| when == Summaries::InBackground))
             }
             Next::End(action) => action,
         }
@@ -128,11 +128,16 @@ impl Session {
 
     /// The order for a fold that is made now.
     pub fn fold_order(&self, reason: Reason, history: &History) -> FoldOrder {
-        let summary = self.carried.summary.filter(|summary| {
-            // Whoever asks for a fold expects a summary of all that it folds.
-            reason != Reason::Requested && summary.through <= history.len()
-        });
-        FoldOrder { reason, budget: self.budget(), summary, is_guess: self.step.recovery.is_guess }
+        let budget = self.budget();
+        let is_recent = |summary: &SummaryOrder| {
+            let since = total_tokens(history.since(summary.through));
+            summary.through <= history.len() && Some(2 * since) <= budget.trigger()
+        };
+        // With no order, the fold's summary covers all that it folds. That is better after a leap in
+        // the history, and it is what whoever asks for a fold expects.
+        let summary =
+            self.carried.summary.filter(is_recent).filter(|_| reason != Reason::Requested);
+        FoldOrder { reason, budget, summary, is_guess: self.step.recovery.is_guess }
     }
 
     /// Takes the end of an [`Action::Fold`], and the size that the view has now.

@@ -131,6 +131,8 @@ impl Agent {
 
     /// The conversation, to pin, revert, clear or append to between turns.
     pub fn context_mut(&mut self) -> &mut Context {
+        // A summary that was decided on may not be of the conversation that comes back.
+        self.session.carried().summary = None;
         &mut self.context
     }
 

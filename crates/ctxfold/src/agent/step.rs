@@ -57,10 +57,7 @@ impl Agent {
             self.max_output_tokens.or(client_for(self.context.format()).required_output_cap());
         self.session.begin_step(SystemTime::now(), self.stated_window, cap.into());
         // The context has the last word, since it can be changed between steps.
-        if self.session.carried().meter != *self.context.meter() {
-            self.session.view_rewritten();
-            self.session.carried().meter = *self.context.meter();
-        }
+        self.session.carried().meter = *self.context.meter();
     }
 
     pub(super) async fn compact(

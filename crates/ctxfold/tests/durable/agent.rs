@@ -6,7 +6,7 @@ use ctxfold::{Agent, Context, Error, HttpModel, Message, Stop, estimate_tokens};
 use ctxfold_testkit::{Answer, Api, Provider, ProviderBuilder, Received};
 use serde_json::json;
 
-use crate::scene::{Events, RULE, SUMMARY, check, compactor, log};
+use crate::scene::{Events, RULE, SUMMARY, check, compactor, log, talk};
 use crate::support::format;
 
 pub(crate) const WINDOW: usize = 6000;
@@ -211,4 +211,21 @@ async fn recall_gets_back_a_clipped_result_within_its_share_of_the_window() {
             Ok(log(7, 3000))
         );
     }
+}
+
+#[tokio::test]
+async fn a_summary_that_was_decided_on_does_not_outlive_a_clear() {
+    let provider = listing().respond(|_| Answer::text(SUMMARY).without_usage()).start();
+    let (agent, events) = agent(Api::Chat, &provider, "");
+    let mut agent = agent.max_context_size(WINDOW);
+    while agent.context().token_count_with_pending() < 4100 {
+        agent.run(&log(1, 20)).await.unwrap();
+    }
+    assert!(events.all("begun").is_empty());
+    let near_trigger = agent.context().len();
+    agent.context_mut().clear().await.unwrap();
+    talk(agent.context_mut(), 0..near_trigger).await;
+    agent.run(&log(1, 20)).await.unwrap();
+    let fold = agent.context().fold().unwrap();
+    assert_eq!(fold.summary().unwrap().through, fold.folded());
 }
