@@ -4,7 +4,6 @@ mod claude_code;
 mod codex;
 mod decode;
 mod kimi;
-mod kimi_entries;
 mod log;
 mod recorded;
 mod values;
@@ -13,7 +12,7 @@ mod write;
 use std::sync::Arc;
 
 pub use decode::decode_text;
-pub use kimi_entries::KimiEntry;
+pub use kimi::KimiEntry;
 pub use recorded::RecordedPrompt;
 
 use self::log::Log;

@@ -33,7 +33,8 @@ impl Compaction for LedgerCompaction {
                     return Ok(CompactionResult::unchanged(history, options, why));
                 }
             };
-        let order = options.summary_order.or_else(|| plan.summary_order());
+        // A summary that was decided on earlier is not paid for if this fold has no room for one.
+        let order = plan.summary_order().map(|own| options.summary_order.unwrap_or(own));
         let (summary, source, usage) = match (&options.summary, model, order) {
             (Some(given), ..) => (Some(given.clone()), SummarySource::Given, None),
             (None, None, _) => (None, SummarySource::NoModel, None),

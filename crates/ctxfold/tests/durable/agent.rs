@@ -229,3 +229,14 @@ async fn a_summary_that_was_decided_on_does_not_outlive_a_clear() {
     let fold = agent.context().fold().unwrap();
     assert_eq!(fold.summary().unwrap().through, fold.folded());
 }
+
+#[tokio::test]
+async fn no_summary_is_asked_for_where_the_fold_has_no_room_for_one() {
+    let provider = Provider::builder().start();
+    let agent = Agent::new(client(Api::Chat, &provider), Context::in_memory(format(Api::Chat)));
+    let (mut agent, events) = Events::of(agent.max_context_size(1024).max_output_tokens(24));
+    for n in 0..12 {
+        agent.run(&log(n, 18)).await.unwrap();
+    }
+    assert!(events.all("ended").len() > 2 && !provider.requests().iter().any(is_summary));
+}

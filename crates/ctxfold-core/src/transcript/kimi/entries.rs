@@ -1,7 +1,7 @@
 //! Kimi CLI's `context.jsonl` line by line, for moving a conversation into or out of a store.
 
-use super::{Record, Transcript, kimi};
 use crate::json::{Node, Object, object, quote};
+use crate::transcript::{Record, Transcript, kimi};
 use crate::wire::Message;
 
 /// One line of the file.

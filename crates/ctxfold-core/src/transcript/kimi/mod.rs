@@ -1,5 +1,9 @@
 //! Kimi CLI's `context.jsonl`: Chat messages among records whose roles start with `_`.
 
+mod entries;
+
+pub use entries::KimiEntry;
+
 use super::Record;
 use crate::json::Object;
 use crate::wire::envelope::prompt_tokens;
