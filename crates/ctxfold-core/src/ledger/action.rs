@@ -34,12 +34,12 @@ pub(super) struct Action {
     /// Files handed to a program, which may be scripts that write others.
     pub(super) ran: Vec<String>,
     /// The one file that its output is from.
-    pub(super) shown: Option<MessageList>,
+    pub(super) shown: Option<Shown>,
     pub(super) directory: Option<String>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct MessageList {
+pub(super) struct Shown {
     pub(super) path: String,
     pub(super) first_line: Option<u32>,
 }
@@ -166,7 +166,7 @@ impl Action {
                 self.read.push(path.clone());
             }
             if is_file || !self.read.is_empty() {
-                self.shown = Some(MessageList { path, first_line: None });
+                self.shown = Some(Shown { path, first_line: None });
             }
         }
     }

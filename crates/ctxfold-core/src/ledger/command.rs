@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::action::{Action, Change, ChangeKind, MessageList, is_path};
+use super::action::{Action, Change, ChangeKind, Shown, is_path};
 use super::shell::{self, Simple};
 use super::{doubt, patch};
 use crate::text::notable_lines::pattern;
@@ -71,10 +71,8 @@ pub(super) fn read(command: &str, directory: Option<&str>) -> Action {
         } else {
             sources += 1;
             if let ([path], true) = (&files[..], prints || searches) {
-                action.shown = Some(MessageList {
-                    path: path.clone(),
-                    first_line: first_line(program, arguments),
-                });
+                action.shown =
+                    Some(Shown { path: path.clone(), first_line: first_line(program, arguments) });
             }
         }
     }
