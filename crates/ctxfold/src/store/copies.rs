@@ -49,11 +49,20 @@ impl<'a> Original<'a> {
         lineage: &Lineage<'a>,
         root: &'a ProxyFold,
     ) -> Result<Self, StoreError> {
+        let opening = Said::read(store, root, OPENING_MESSAGES).await?;
+        Self::read_rest(store, lineage, root, opening).await
+    }
+
+    async fn read_rest<S: Store + ?Sized>(
+        store: &S,
+        lineage: &Lineage<'a>,
+        root: &'a ProxyFold,
+        opening: Said,
+    ) -> Result<Self, StoreError> {
         let mut to_newest_folds = Vec::new();
         for fold in lineage.newest_from(root) {
             to_newest_folds.push(Said::read(store, fold, usize::MAX).await?);
         }
-        let opening = Said::read(store, root, OPENING_MESSAGES).await?;
         let to_first_fold = Said::read(store, root, usize::MAX).await?;
         Ok(Self { root, opening, to_first_fold, to_newest_folds })
     }
@@ -73,7 +82,7 @@ impl<'a> Original<'a> {
         if opening.telling.is_disjoint(&self.opening.telling) {
             return Ok(Likeness::None);
         }
-        let other = Self::read(store, lineage, root).await?;
+        let other = Self::read_rest(store, lineage, root, opening).await?;
         // With equal settings, two of one caller's that agree this far would be forks in one tree.
         let is_fork =
             root.scope == self.root.scope && self.to_first_fold.agrees_with(&other.to_first_fold);
