@@ -26,6 +26,7 @@ WAYS = {
     "alone": "alone",
     "told": "alone, told the window",
     "run": "`ctxfold run`",
+    "run-unlimited": "`ctxfold run`, no limit",
 }
 COLUMNS = [
     *("Agent", "Way", "Finished", "Steps", "Refused", "Invalid", "Own compactions", "Folds"),
@@ -85,10 +86,10 @@ def attempt(agent: str, way: str, flags: list[str], folder: Path) -> Outcome:
     for name in ("home", "work", "bin"):
         (folder / name).mkdir(parents=True)
     (folder / "bin" / "ctxfold").symlink_to(CTXFOLD)
-    window = 1_000_000 if way == "unlimited" else WINDOW
-    with servers.provider(PROVIDER, "--window", str(window), *flags) as provider:
+    limit = ["1000000", "--unlisted"] if way.endswith("unlimited") else [str(WINDOW)]
+    with servers.provider(PROVIDER, "--window", *limit, *flags) as provider:
         setup = Setup(folder / "home", provider.url, WINDOW if way == "told" else None)
-        exit_code = work(CLIENTS[agent](setup), way == "run", folder)
+        exit_code = work(CLIENTS[agent](setup), way.startswith("run"), folder)
         stats = provider.stats()
         (folder / "requests.json").write_text(json.dumps(provider.requests()))
     (folder / "fold.md").write_text(stats["last_fold"] or "")
@@ -103,7 +104,7 @@ def cells(outcome: Outcome, way: str, steps: int) -> list[str]:
     return [
         ("yes" if outcome.finished(steps) else "no") + ending,
         *(f"{count:,}" for count in counts),
-        ("yes" if outcome.recalled() else "no") if way == "run" else "",
+        ("yes" if outcome.recalled() else "no") if way.startswith("run") else "",
     ]
 
 
@@ -130,9 +131,9 @@ def main() -> int:
                 outcome = attempt(agent, way, flags, folder)
                 row = [agent, WAYS[way], *cells(outcome, way, args.steps)]
                 print(f"| {' | '.join(row)} |", flush=True)
-                if way == "run":
+                if way.startswith("run"):
                     all_well &= outcome.finished(args.steps) and outcome.recalled()
-                    all_well &= not outcome.stats["invalid"]
+                    all_well &= not (outcome.stats["invalid"] or outcome.stats["own_compactions"])
     return 0 if all_well else 1
 
 

@@ -56,6 +56,8 @@ enum Command {
     Mcp(mcp::Args),
     /// List and delete saved conversations
     Store(store::Args),
+    /// Show or reset the windows that the proxy has learnt from its providers
+    Windows(commands::windows::Args),
 }
 
 #[tokio::main]
@@ -82,6 +84,7 @@ async fn main() -> ExitCode {
         Command::Chat(args) => commands::chat::run(args).await,
         Command::Mcp(args) => mcp::run(args).await,
         Command::Store(args) => store::run(args).await,
+        Command::Windows(args) => commands::windows::run(args).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use same_file::Handle;
 use tempfile::NamedTempFile;
@@ -18,6 +19,8 @@ pub(crate) struct Output<'a> {
     /// `None` is standard output.
     target: Option<&'a Path>,
     input: &'a Path,
+    /// The input's length and time of change, from before it was read.
+    input_was: Option<(u64, SystemTime)>,
     is_private: bool,
 }
 
@@ -33,7 +36,7 @@ impl<'a> Output<'a> {
             }
             None => {}
         }
-        Ok(Self { target, input, is_private: false })
+        Ok(Self { target, input, input_was: version_of(input), is_private: false })
     }
 
     /// Only its owner can read the file, whoever can read the one that it replaces.
@@ -50,8 +53,7 @@ impl<'a> Output<'a> {
     /// If the target is the input, the original is first copied beside it.
     pub(crate) fn write(&self, text: &str) -> Result<(), Failure> {
         let Some(target) = self.target else { return print(text) };
-        write_file(text, target, self.input, self.is_private)
-            .map_err(|cause| Failure::at(target, cause))
+        write_file(text, target, self).map_err(|cause| Failure::at(target, cause))
     }
 }
 
@@ -69,7 +71,8 @@ fn check_writable(target: &Path) -> io::Result<()> {
     Err(io::Error::other(problem))
 }
 
-fn write_file(text: &str, target: &Path, input: &Path, is_private: bool) -> io::Result<()> {
+fn write_file(text: &str, target: &Path, output: &Output) -> io::Result<()> {
+    let Output { input, input_was, is_private, .. } = *output;
     let existing = fs::metadata(target).ok();
     // A device or a pipe must be written to, not replaced.
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
@@ -86,14 +89,28 @@ fn write_file(text: &str, target: &Path, input: &Path, is_private: bool) -> io::
     if let Some(existing) = existing.filter(|_| !is_private) {
         draft.as_file().set_permissions(existing.permissions())?;
     }
+    draft.as_file().sync_all()?;
     if is_input(Handle::from_path(&target), input) {
         if fs::read(&target)? == text.as_bytes() {
             return Ok(());
         }
-        tell(format_args!("The original is kept as {}.", back_up(&target)?.display()));
+        let backup = back_up(&target)?;
+        // Last of all, since whatever a program adds from here on would be lost with the old file.
+        if input_was.is_some_and(|was| Some(was) != version_of(&target)) {
+            fs::remove_file(backup)?;
+            return Err(io::Error::other(
+                "it changed while it was being compacted, so it was left as it is. Stop the program \
+                 that writes it, or give -o another file",
+            ));
+        }
+        tell(format_args!("The original is kept as {}.", backup.display()));
     }
-    draft.as_file().sync_all()?;
     draft.persist(&target).map(drop).map_err(|failed| failed.error)
+}
+
+fn version_of(file: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = fs::metadata(file).ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
 }
 
 /// The file that `path` leads to, whether or not it exists yet.

@@ -24,7 +24,7 @@ pub(crate) fn owner(store: &Place, on_command_line: bool) -> Result<Owner, Failu
         }
     };
     let admits = if on_command_line { is_same_user } else { |_, _| true };
-    Ok(Owner { id, prefix: format!("/run-{}", random_hex()), admits })
+    Ok(Owner { id, prefix: format!("/run-{}", random_hex()), admits, agent: None })
 }
 
 /// Users' names are not unique across the machines that share a database, so each gets a random id.

@@ -86,7 +86,13 @@ fn is_meant_for_a_database(text: &str) -> bool {
 impl Place {
     pub(crate) async fn open(self) -> Result<Arc<dyn Store>, StoreError> {
         Ok(match self {
-            Self::File(path) => Arc::new(tokio::task::block_in_place(|| SqliteStore::open(path))?),
+            Self::File(path) => {
+                // A locked file holds its opener for long. On a thread of its own, neither a deadline
+                // nor the end of the program waits for that.
+                let (send, opened) = tokio::sync::oneshot::channel();
+                std::thread::spawn(move || send.send(SqliteStore::open(path)));
+                Arc::new(opened.await.map_err(|why| StoreError::Other(why.to_string()))??)
+            }
             Self::Postgres { url, .. } => Arc::new(PostgresStore::connect(&url).await?),
         })
     }

@@ -25,7 +25,9 @@ pub enum Error {
     /// What cannot be compacted already fills the window.
     #[error(
         "the system prompt, tools and pinned text take {fixed} tokens, which leaves no room in a \
-         window of {window} with {reserve} reserved for the reply"
+         window of {window} with {reserve} reserved for the reply. Use a window of {} or more, or \
+         fewer tools",
+        roomy_window(*fixed)
     )]
     #[non_exhaustive]
     NoRoom {
@@ -49,4 +51,9 @@ pub enum Error {
         /// What is left beside the fixed part, the reserve and a summary.
         room: usize,
     },
+}
+
+/// A window in which a fixed part of this size leaves room for a conversation and a reply.
+pub(crate) fn roomy_window(fixed: usize) -> usize {
+    (fixed.saturating_mul(5) / 2).next_multiple_of(1000)
 }

@@ -1,15 +1,16 @@
 //! A request for a model, from its arrival to its reply.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
 use axum::body::BodyDataStream;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use ctxfold::internal::{StepEnd, run_step};
-use ctxfold::{Format, Measurement};
+use ctxfold::{Measurement, ModelError};
+use ctxfold_core::wire::{Purpose, Route};
 use ctxfold_core::{Request, SummaryOrder};
 use tokio::task::block_in_place;
 
@@ -20,14 +21,14 @@ use crate::refusal::Refusal;
 use crate::reply::{Observed, Reply, ReplyWatcher};
 use crate::state::State;
 use crate::step::Step;
-use crate::summary_task;
+use crate::{own_compaction, summary_task};
 
 /// Reading a larger body would hold up the other requests on its thread.
 const INLINE_BYTES: usize = 2 << 20;
 
 pub(crate) async fn compact(
     proxy: &Arc<State>,
-    format: Format,
+    route: Route,
     parts: &Parts,
     body: &mut BodyDataStream,
 ) -> Result<Response, Refusal> {
@@ -38,14 +39,15 @@ pub(crate) async fn compact(
     let arrived = Instant::now();
     let request = text.filter(|_| proxy.settings.config.compaction.auto).and_then(|text| {
         let is_small = text.len() <= INLINE_BYTES;
-        let parse = || Request::parse(format, text, &proxy.read_cache);
+        let parse = || Request::parse(route.format, text, &proxy.read_cache);
         if is_small { parse() } else { block_in_place(parse) }
     });
     let Some(request) = request else {
         return Ok(pass_back(proxy, parts, target.send(Some(bytes.into())).await?).await);
     };
 
-    let mut step = Step::new(proxy, parts, target.uncompressed(), request, bytes, arrived).await;
+    let mut step =
+        Step::new(proxy, parts, route, target.uncompressed(), request, bytes, arrived).await;
     let end = run_step(&mut step).await?;
     let (call, reply) = step.sent.take().expect("a step ends only after a reply");
     let is_folded = step.tracked.handle().is_some();
@@ -56,10 +58,37 @@ pub(crate) async fn compact(
     if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&reply.status()) {
         proxy.verdicts.note(&step.caller, false);
     }
-    Ok(match end {
-        StepEnd::Accepted(summary) => relay_accepted(step, reply, call.tokens, summary, held).await,
-        StepEnd::Refused(_) => reply.relay(None),
-    })
+    if route.purpose == Purpose::Count {
+        return Ok(reply.relay(None));
+    }
+    let warning = warn_if_too_small(&step);
+    let mut response = match (end, &warning, &reply.error) {
+        (StepEnd::Accepted(summary), ..) => {
+            relay_accepted(step, reply, call.tokens, summary, held).await
+        }
+        (_, Some(warning), Some(ModelError::Overflow { message, .. })) => {
+            Refusal::WindowTooSmall(format!("{warning}. The provider said: {message}"))
+                .into_response()
+        }
+        (StepEnd::Refused(_), ..) => {
+            step.model.store_learnt_window();
+            reply.relay(None)
+        }
+    };
+    let warning = warning.and_then(|warning| HeaderValue::try_from(warning).ok());
+    warning.map(|warning| response.headers_mut().insert("x-ctxfold-warning", warning));
+    Ok(response)
+}
+
+/// Logs it once for each model and window, and keeps it for `ctxfold run` to print.
+fn warn_if_too_small(step: &Step) -> Option<String> {
+    let too_small = step.session.too_small(&step.request.history)?;
+    if step.model.told_too_small.swap(too_small.window, Ordering::Relaxed) != too_small.window {
+        tracing::warn!(model = ?step.model.name, "{too_small}");
+        *step.proxy.warning.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some(too_small.to_string());
+    }
+    Some(too_small.to_string())
 }
 
 /// Hands on the reply to a request that was not read. Many routes are open to all, so a success
@@ -90,12 +119,15 @@ async fn relay_accepted(
     step.model.store_learnt_window();
     step.tracked.save(history).await;
     step.tracked.renewal().map(tokio::spawn);
+    if let Some(key) = &step.compacted_session {
+        own_compaction::keep(&proxy, &step.tracked, history, key).await;
+    }
 
     let slot = || Arc::clone(&proxy.summaries.slots).try_acquire_owned().ok();
     let starting = summary.and_then(|order| Some((order, slot()?)));
     // A summary that finds no free slot is asked for again at the next step.
     step.session.carried().summary.take_if(|_| summary.is_some() && starting.is_none());
-    step.tracked.ending().remember(&mut step.session);
+    step.tracked.ending(history).remember(&mut step.session);
 
     let handle = step.tracked.handle().and_then(|handle| HeaderValue::from_str(handle).ok());
     let unfolded = || step.session.count_unseen(history.unfolded_tokens());
@@ -116,26 +148,19 @@ async fn relay_accepted(
 /// alive, since a stream can last for minutes.
 fn watcher(step: &Step, sent: usize) -> ReplyWatcher {
     let (metrics, model) = (Arc::clone(&step.proxy.metrics), Arc::clone(&step.model));
-    let (mut session, ending) = (step.session.clone(), step.tracked.ending());
+    let (mut session, ending) = (step.session.clone(), step.tracked.ending(&step.request.history));
     ReplyWatcher::new(step.request.history.format(), move |observed| {
         match observed {
-            Observed::Overflow(named) => {
+            Observed::Overflow(error) => {
                 metrics.overflow(false);
-                session.overflowed_late(named);
+                session.refused_late(&error);
             }
             Observed::PromptTokens(read) => match session.counted(read) {
                 Measurement::Accepted => {
                     ending.remember(&mut session);
                     ending.store_in_background(&mut session);
                 }
-                Measurement::Truncated => {
-                    metrics.truncations.inc();
-                    tracing::warn!(
-                        sent,
-                        read,
-                        "the upstream silently truncated the prompt: raise its window, or give --window"
-                    );
-                }
+                Measurement::Truncated => metrics.truncation(sent, read),
                 _ => {}
             },
         }

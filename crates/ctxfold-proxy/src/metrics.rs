@@ -35,7 +35,7 @@ pub(crate) struct Metrics {
     overflows: Labelled,
     tokens: Labelled,
     prunes: Labelled,
-    pub(crate) truncations: Counter,
+    truncations: Counter,
     pub(crate) store_errors: Counter,
     store_up: Gauge,
     in_flight: Gauge,
@@ -135,6 +135,15 @@ impl Metrics {
 
     pub(crate) fn summary(&self, outcome: &'static str) {
         self.summaries.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
+    pub(crate) fn truncation(&self, sent: usize, read: usize) {
+        self.truncations.inc();
+        tracing::warn!(
+            sent,
+            read,
+            "the upstream silently truncated the prompt: raise its window, or give --window"
+        );
     }
 
     pub(crate) fn overflow(&self, is_retried: bool) {

@@ -1,26 +1,34 @@
 //! What the proxy knows of each model of its upstream. A scope or a beta header can change a model's
 //! window, so each of those has its own record.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use ctxfold::internal::GuardedStore;
 use ctxfold::{HttpModel, Model};
 use ctxfold_core::Cache;
-use ctxfold_core::session::{LEARNT_WINDOW_LIFETIME, LearntWindow, SharedModel};
+use ctxfold_core::session::{LEARNT_WINDOW_LIFETIME, SharedModel};
+
+use crate::learnt_windows::{KEY_PREFIX, StoredWindow};
 
 /// Local servers are restarted with other windows.
 const LISTING_LIFETIME: Duration = Duration::from_secs(300);
+/// No more of a model's name is logged or stored, since a caller can send any.
+const MAX_NAME_CHARS: usize = 80;
 const REMEMBERED_MODELS: usize = 10_000;
 
 pub(crate) struct Models {
     store: Arc<GuardedStore>,
+    upstream: Arc<str>,
     by_key: Cache<String, Arc<UpstreamModel>>,
 }
 
 pub(crate) struct UpstreamModel {
     store: Arc<GuardedStore>,
+    upstream: Arc<str>,
+    pub(crate) name: String,
+    scope: String,
     /// Where its learnt window is stored.
     pub(crate) window_key: String,
     /// What its sessions learn.
@@ -28,6 +36,10 @@ pub(crate) struct UpstreamModel {
     pub(crate) has_replied: AtomicBool,
     /// Whether it refused a summary request in the agent's own form.
     pub(crate) needs_flat_summary: AtomicBool,
+    /// Whether it takes a stream that asks for usage, once that is known.
+    pub(crate) gives_usage: OnceLock<bool>,
+    /// The window that the user was last told is too small.
+    pub(crate) told_too_small: AtomicUsize,
     /// Held while the provider is asked, so that it is asked once.
     listed: tokio::sync::Mutex<Option<Listed>>,
 }
@@ -41,21 +53,24 @@ struct Listed {
 }
 
 impl Models {
-    pub(crate) fn new(store: Arc<GuardedStore>) -> Self {
-        Self { store, by_key: Cache::new(REMEMBERED_MODELS) }
+    pub(crate) fn new(store: Arc<GuardedStore>, upstream: &str) -> Self {
+        Self { store, upstream: upstream.into(), by_key: Cache::new(REMEMBERED_MODELS) }
     }
 
-    pub(crate) fn get(&self, key: &str) -> Arc<UpstreamModel> {
+    pub(crate) fn get(&self, key: &str, name: &str, scope: &str) -> Arc<UpstreamModel> {
         self.by_key.get_or_insert_with(key.into(), || {
-            let (window_key, store) = (format!("window {key}"), Arc::clone(&self.store));
-            let (shared, has_replied, needs_flat_summary, listed) = Default::default();
             Arc::new(UpstreamModel {
-                store,
-                window_key,
-                shared,
-                has_replied,
-                needs_flat_summary,
-                listed,
+                store: Arc::clone(&self.store),
+                upstream: Arc::clone(&self.upstream),
+                name: name.chars().take(MAX_NAME_CHARS).collect(),
+                scope: scope.into(),
+                window_key: format!("{KEY_PREFIX}{key}"),
+                shared: SharedModel::default(),
+                has_replied: false.into(),
+                needs_flat_summary: false.into(),
+                gives_usage: OnceLock::new(),
+                told_too_small: 0.into(),
+                listed: None.into(),
             })
         })
     }
@@ -87,22 +102,20 @@ impl UpstreamModel {
 
     /// Tells other replicas of a window that a session has just learnt.
     pub(crate) fn store_learnt_window(&self) {
-        let Some(LearntWindow { tokens, expires }) = self.shared.facts().window.take_news() else {
-            return;
-        };
-        tracing::info!(window = tokens, "learnt a window");
-        let seconds = expires.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
-        let (key, value) = (self.window_key.clone(), serde_json::json!([tokens, seconds]));
-        self.store.set_fact_in_background(key, value.to_string(), LEARNT_WINDOW_LIFETIME);
+        let Some(learnt) = self.shared.facts().window.take_news() else { return };
+        let (upstream, model, caller) =
+            (self.upstream.to_string(), self.name.clone(), self.scope.clone());
+        let window = StoredWindow { upstream, model, caller, learnt };
+        tracing::info!(window = learnt.tokens, model = ?self.name, reason = window.reason(), "learnt a window");
+        // It is kept past its expiry, so that a restart does not forget how often it was found.
+        let (key, value) = (self.window_key.clone(), serde_json::json!(window).to_string());
+        self.store.set_fact_in_background(key, value, LEARNT_WINDOW_LIFETIME);
     }
 
     /// Takes what [`UpstreamModel::store_learnt_window`] wrote.
     pub(crate) fn adopt_stored_window(&self, stored: &str) {
-        let read = || {
-            let (tokens, seconds) = serde_json::from_str(stored).ok()?;
-            let expires = UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)?;
-            Some(LearntWindow { tokens, expires })
-        };
-        read().into_iter().for_each(|window| self.shared.facts().window.adopt(window));
+        if let Ok(StoredWindow { learnt, .. }) = serde_json::from_str(stored) {
+            self.shared.facts().window.adopt(learnt);
+        }
     }
 }

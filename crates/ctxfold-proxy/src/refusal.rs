@@ -16,6 +16,8 @@ pub(crate) enum Refusal {
     Unreachable(String),
     UpstreamSilent,
     Recall(StatusCode, String),
+    /// The upstream refused the request as too long, and no fold can cure that.
+    WindowTooSmall(String),
 }
 
 /// The body has the fields of both OpenAI's and Anthropic's errors, so every SDK shows its text.
@@ -44,6 +46,7 @@ impl IntoResponse for Refusal {
                 "websockets are not served; use HTTP".into(),
             ),
             Self::Recall(status, why) => (status, "recall_error", why),
+            Self::WindowTooSmall(why) => (StatusCode::BAD_REQUEST, "invalid_request_error", why),
             Self::Unreachable(why) => (StatusCode::BAD_GATEWAY, "api_error", why),
             Self::UpstreamSilent => (
                 StatusCode::GATEWAY_TIMEOUT,

@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::body;
 use crate::upstream::end_to_end;
+use crate::usage_filter::UsageFilter;
 
 /// No more of a reply, or of one of its events, is held in order to read it.
 const MAX_HELD_BYTES: usize = 4 << 20;
@@ -33,25 +34,27 @@ pub(crate) struct Reply {
     broken: Option<reqwest::Error>,
     /// The error that it holds.
     pub(crate) error: Option<ModelError>,
+    /// Whether its usage was asked for by the proxy, and not by the client.
+    hides_usage: bool,
 }
 
 /// What is learnt from a reply while it is passed on.
 pub(crate) enum Observed {
     PromptTokens(usize),
-    /// An overflow that came too late to recover from, with the window if it named one.
-    Overflow(Option<usize>),
+    /// An overflow that came too late to recover from.
+    Overflow(ModelError),
 }
 
 /// Reads a reply's events, or its one JSON body, for its usage and for a late overflow.
 pub(crate) struct ReplyWatcher {
     usage: UsageMeter,
-    reported: usize,
+    has_reported: bool,
     learn: Box<dyn FnMut(Observed) + Send>,
 }
 
 impl Reply {
     pub(crate) fn unread(response: reqwest::Response) -> Self {
-        Self { response, start: Vec::new(), broken: None, error: None }
+        Self { response, start: Vec::new(), broken: None, error: None, hides_usage: false }
     }
 
     /// Reads enough to know whether it is an error. A stream's opening events are held back only
@@ -82,6 +85,21 @@ impl Reply {
         reply
     }
 
+    pub(crate) fn hiding_usage(self) -> Self {
+        let is_readable = self.is_stream() && body::encoding(self.response.headers()).is_none();
+        Self { hides_usage: is_readable, ..self }
+    }
+
+    /// The size of the prompt, if what has been read of a successful reply gives it.
+    pub(crate) fn prompt_size(&self, format: Format) -> Option<usize> {
+        let mut meter = UsageMeter::new(format);
+        match self.is_stream() {
+            true => Events::default().feed(&self.start, |data| meter.read(data)),
+            false => meter.read(&self.start),
+        }
+        Some(meter.usage().filter(|_| self.error.is_none())?.prompt_size())
+    }
+
     pub(crate) fn status(&self) -> StatusCode {
         self.response.status()
     }
@@ -95,8 +113,8 @@ impl Reply {
         if let Some(mut watcher) = watcher.take_if(|_| !self.is_stream()) {
             watcher.read(&self.start);
         }
-        let (status, headers) = (self.status(), end_to_end(self.response.headers()));
-        let Self { response, start, broken, .. } = self;
+        let (status, mut headers) = (self.status(), end_to_end(self.response.headers()));
+        let Self { response, start, broken, hides_usage, .. } = self;
         let start = (!start.is_empty()).then(|| Ok(Bytes::from(start)));
         let mut events = Events::default();
         let chunks =
@@ -113,7 +131,18 @@ impl Reply {
             }
             chunk
         });
-        let mut relayed = Response::new(Body::from_stream(chunks));
+        let mut relayed = Response::new(if hides_usage {
+            headers.remove(header::CONTENT_LENGTH);
+            let mut filter = UsageFilter::default();
+            Body::from_stream(chunks.map(Some).chain(stream::iter([None])).map(move |chunk| {
+                match chunk {
+                    Some(chunk) => chunk.map(|chunk| filter.feed(&chunk)),
+                    None => Ok(filter.finish()),
+                }
+            }))
+        } else {
+            Body::from_stream(chunks)
+        });
         (*relayed.status_mut(), *relayed.headers_mut()) = (status, headers);
         relayed
     }
@@ -165,18 +194,32 @@ impl Reply {
 
 impl ReplyWatcher {
     pub(crate) fn new(format: Format, learn: impl FnMut(Observed) + Send + 'static) -> Self {
-        Self { usage: UsageMeter::new(format), reported: 0, learn: Box::new(learn) }
+        Self { usage: UsageMeter::new(format), has_reported: false, learn: Box::new(learn) }
     }
 
     fn read(&mut self, json: &[u8]) {
         self.usage.read(json);
-        // Later figures add what the provider's own tools read, which is not part of the view.
-        if let Some(usage) = self.usage.usage().filter(|_| self.reported == 0) {
-            self.reported = usage.input;
-            (self.learn)(Observed::PromptTokens(usage.input));
+        if !self.usage.is_provisional() {
+            self.report();
         }
-        if let Some(ModelError::Overflow { window, .. }) = error_in(json) {
-            (self.learn)(Observed::Overflow(window));
+        if let Some(error @ ModelError::Overflow { .. }) = error_in(json) {
+            (self.learn)(Observed::Overflow(error));
+        }
+    }
+
+    fn report(&mut self) {
+        if let Some(usage) = self.usage.usage().filter(|_| !self.has_reported) {
+            self.has_reported = true;
+            (self.learn)(Observed::PromptTokens(usage.prompt_size()));
+        }
+    }
+}
+
+/// A stream that was cut short has given all the usage that it will.
+impl Drop for ReplyWatcher {
+    fn drop(&mut self) {
+        if tokio::runtime::Handle::try_current().is_ok() {
+            self.report();
         }
     }
 }

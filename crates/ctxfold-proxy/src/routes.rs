@@ -7,7 +7,7 @@ use axum::extract::{self, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
-use ctxfold_core::wire::format_at_path;
+use ctxfold_core::wire::route_at_path;
 use futures_util::StreamExt;
 use tokio::sync::watch;
 
@@ -32,8 +32,11 @@ pub(crate) async fn dispatch(
         .get(header::UPGRADE)
         .is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
     // OpenAI's Assistants API has a route that ends in `/messages` too.
-    let format = format_at_path(path).filter(|_| !path.contains("/threads/"));
-    let outcome = match (&request.method, path, format) {
+    let route = route_at_path(path).filter(|_| !path.contains("/threads/"));
+    // An agent's own programs, such as the user's tests, must get what they would have got.
+    let is_childs =
+        || proxy.settings.agent().is_some_and(|agent| agent.is_from_child(&request.headers));
+    let outcome = match (&request.method, path, route) {
         _ if is_upgrade => Err(Refusal::WebSocket),
         (&Method::GET | &Method::HEAD, "/healthz", _) => Ok(health(&proxy)),
         (&Method::GET, "/metrics", _) => Ok((
@@ -44,8 +47,8 @@ pub(crate) async fn dispatch(
         _ if path.starts_with(recall::PATH) => {
             recall::serve(&proxy, &path[recall::PATH.len()..], &request, &mut body).await
         }
-        (&Method::POST, _, Some(format)) => {
-            exchange::compact(&proxy, format, &request, &mut body).await
+        (&Method::POST, _, Some(route)) if !is_childs() => {
+            exchange::compact(&proxy, route, &request, &mut body).await
         }
         _ => pass(&proxy, &request, &mut body).await,
     };

@@ -58,6 +58,12 @@ impl Proxy {
         move || metrics.has_requests()
     }
 
+    /// Gives, then or later, the last warning about a window that is too small.
+    pub fn watch_warning(&self) -> impl Fn() -> Option<String> + use<> {
+        let warning = Arc::clone(&self.state.warning);
+        move || warning.lock().ok()?.clone()
+    }
+
     /// Serves until `shutdown` completes and the replies under way have ended.
     pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) {
         let Self { state, gate, unopened } = self;

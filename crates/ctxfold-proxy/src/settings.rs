@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::http::HeaderMap;
 use ctxfold::{Config, Model, Store, StoreError};
 use futures_util::future::BoxFuture;
 
@@ -36,4 +37,21 @@ pub struct Owner {
     pub prefix: String,
     /// Whether a connection from the first address to the second may be served.
     pub admits: fn(SocketAddr, SocketAddr) -> bool,
+    /// The agent that the command is, if it is a known one.
+    pub agent: Option<Arc<dyn KnownAgent>>,
+}
+
+/// What `ctxfold run` knows of the agent that it started.
+pub trait KnownAgent: Send + Sync {
+    /// Whether a request with these headers is from a program that the agent started.
+    fn is_from_child(&self, headers: &HeaderMap) -> bool;
+
+    /// The size of prompt at which the agent compacts a conversation with this model itself.
+    fn compacts_at(&self, model: &str, headers: &HeaderMap) -> Option<usize>;
+}
+
+impl Settings {
+    pub(crate) fn agent(&self) -> Option<&dyn KnownAgent> {
+        self.owner.as_ref()?.agent.as_deref()
+    }
 }

@@ -1,11 +1,11 @@
 //! What all requests share. It belongs to one store, whose secret its scopes and handles come from.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread::available_parallelism;
 
 use ctxfold::internal::{GuardedStore, Tracker, retention_time};
 use ctxfold::{Compactor, Store, Strategy};
-use ctxfold_core::ReadCache;
+use ctxfold_core::{Cache, ReadCache};
 use tokio::sync::Semaphore;
 
 use crate::buffers::Buffers;
@@ -20,6 +20,7 @@ use crate::verdicts::Verdicts;
 
 /// A search reads its whole conversation, and must leave the store free for steps.
 const RECALLS_AT_ONCE: usize = 2;
+const REMEMBERED_CONTINUATIONS: usize = 2000;
 
 pub(crate) struct State {
     pub(crate) settings: Settings,
@@ -31,6 +32,11 @@ pub(crate) struct State {
     pub(crate) compactor: Compactor,
     pub(crate) ledger: Compactor,
     pub(crate) fold_settings: String,
+    pub(crate) strategy_settings: String,
+    /// The handle of the history before each summary that an agent wrote itself.
+    pub(crate) continued: Cache<String, String>,
+    /// The last thing that the user should be told, who may never read the log.
+    pub(crate) warning: Arc<Mutex<Option<String>>>,
     pub(crate) callers: Callers,
     pub(crate) verdicts: Verdicts,
     pub(crate) tracker: Arc<Tracker>,
@@ -64,10 +70,13 @@ impl State {
             compactor: Compactor::new(config),
             ledger: Compactor::new(&without_model),
             fold_settings: config.fold_settings(&upstream.to_string(), settings.window),
+            strategy_settings: config.strategy_settings().to_string(),
+            continued: Cache::new(REMEMBERED_CONTINUATIONS),
+            warning: Arc::default(),
             callers: Callers::new(secret, &settings),
             verdicts: Verdicts::new(Arc::clone(&store)),
             tracker: Tracker::new(config.proxy.keep_messages, config.proxy.retention),
-            models: Models::new(Arc::clone(&store)),
+            models: Models::new(Arc::clone(&store), &upstream.to_string()),
             summaries: Summaries::new(Arc::clone(&store), retention_time(config.proxy.retention)),
             read_cache: ReadCache::default(),
             buffers: Buffers::default(),
@@ -86,6 +95,6 @@ impl State {
     pub(crate) fn with_store(&self, store: Arc<dyn Store>, secret: [u8; 32]) -> Self {
         let (settings, upstream) = (self.settings.clone(), self.upstream.clone());
         let state = Self::new(settings, upstream, Arc::clone(&self.metrics), Some(store), secret);
-        Self { in_flight: Arc::clone(&self.in_flight), ..state }
+        Self { in_flight: Arc::clone(&self.in_flight), warning: Arc::clone(&self.warning), ..state }
     }
 }

@@ -10,21 +10,27 @@ use ctxfold::{
     CompactOptions, CompactionResult, Error, History, HttpModel, Model, ModelError, Receipt,
     Strategy,
 };
-use ctxfold_core::Request;
-use ctxfold_core::session::{Call, FoldOrder, LEAST_WINDOW, Session, Summaries};
+use ctxfold_core::session::{Call, FoldOrder, LEAST_WINDOW, Session, Settings, Summaries};
+use ctxfold_core::wire::{Purpose, Route};
+use ctxfold_core::{Request, ViewSize};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use crate::caller::Caller;
-use crate::fold_lease;
 use crate::models::UpstreamModel;
 use crate::refusal::Refusal;
 use crate::reply::Reply;
 use crate::state::State;
 use crate::upstream::Target;
+use crate::{fold_lease, own_compaction};
+
+/// An agent adds its reply and the new results to the count that it was given, so we fold this far
+/// below the size at which it would compact.
+const AHEAD_OF_AGENT: f64 = 0.8;
 
 pub(crate) struct Step {
     pub(crate) proxy: Arc<State>,
+    pub(crate) route: Route,
     pub(crate) request: Request,
     pub(crate) caller: Caller,
     pub(crate) model: Arc<UpstreamModel>,
@@ -32,6 +38,8 @@ pub(crate) struct Step {
     pub(crate) session: Session,
     /// The last request that was sent, and its reply.
     pub(crate) sent: Option<(Call, Reply)>,
+    /// Where to note the stored history, if the agent is asking for a summary of its own.
+    pub(crate) compacted_session: Option<String>,
     target: Target,
     /// The body as it came, which may be compressed.
     original: Bytes,
@@ -46,18 +54,28 @@ impl Step {
     pub(crate) async fn new(
         proxy: &Arc<State>,
         parts: &Parts,
+        route: Route,
         target: Target,
         mut request: Request,
         original: Bytes,
         arrived: Instant,
     ) -> Self {
         let (config, mut caller) = (&proxy.settings.config, proxy.callers.identify(parts));
-        let (lookup, model_key) = keys(proxy, parts, &caller, &request.model);
-        let model = proxy.models.get(&model_key);
-        let chain = Chain::new(&caller.scope, lookup, &request.history);
+        let (lookup, model_key) = keys(proxy, parts, route, &caller, &request.model);
+        let model = proxy.models.get(&model_key, &request.model, &caller.scope);
+        let session_key = own_compaction::session_key(proxy, parts, &caller);
+        if let Some(key) = &session_key {
+            own_compaction::point_back(proxy, &caller, key, &mut request).await;
+        }
+        let compacted_session =
+            session_key.filter(|_| own_compaction::asks_for_summary(&request.history));
+        let repeats = request.terms.repeats_last || route.purpose == Purpose::Count;
+        let chain = Chain::new(&caller.scope, lookup, &proxy.strategy_settings, &request.history);
         let facts = [model.window_key.clone(), caller.verdict_key()];
-        let (tracked, [window, verdict]) =
-            proxy.tracker.find(&proxy.store, chain, &mut request.history, facts).await;
+        let (tracked, [window, verdict]) = proxy
+            .tracker
+            .find(&proxy.store, chain, &mut request.history, request.terms.repeats_last, facts)
+            .await;
         window.iter().for_each(|stored| model.adopt_stored_window(stored));
         caller.stored_verdict = verdict;
         if !config.proxy.keep_messages {
@@ -65,25 +83,51 @@ impl Step {
         }
         config.compaction.pinned.iter().for_each(|text| request.history.pin(text));
 
+        let is_last_step = route.purpose != Purpose::Reply
+            || request.terms.asks_for_compaction
+            || compacted_session.is_some();
         let is_ahead = config.proxy.summaries && config.compaction.strategy == Strategy::Ledger;
-        let summaries = if is_ahead { Summaries::InBackground } else { Summaries::Never };
-        let settings = session_settings(&proxy.compactor, summaries);
+        let summaries =
+            if is_ahead && !is_last_step { Summaries::InBackground } else { Summaries::Never };
+        let chosen =
+            proxy.settings.window.or_else(|| config.window_of_provider_model(&request.model));
+        let settings = Settings {
+            hears_refusals: true,
+            is_window_chosen: chosen.is_some(),
+            ..session_settings(&proxy.compactor, summaries)
+        };
         let mut session = Session::new(settings, model.shared.clone());
         tracked.resume(&mut session);
-        let stated = stated_window(proxy, &model, &target, &request).await;
+        let stated = match chosen {
+            None if route.purpose == Purpose::Count => None,
+            None => listed_window(&model, &target, route, &request).await,
+            chosen => chosen,
+        };
         session.begin_step(SystemTime::now(), stated, request.output_cap());
+        if let Some(size) = proxy
+            .settings
+            .agent()
+            .and_then(|agent| agent.compacts_at(&request.model, &parts.headers))
+        {
+            session.fold_at((size as f64 * AHEAD_OF_AGENT) as usize);
+        }
+        if repeats {
+            session.repeat_view();
+        }
         // A fold in a credential's own scope shows that the credential was accepted before.
         let has_own_fold = tracked.handle().is_some() && caller.has_own_scope();
         let is_trusted = proxy.verdicts.is_accepted(&caller).unwrap_or(has_own_fold);
         let (proxy, sent) = (Arc::clone(proxy), None);
         Self {
             proxy,
+            route,
             request,
             caller,
             model,
             tracked,
             session,
             sent,
+            compacted_session,
             target,
             original,
             arrived,
@@ -93,7 +137,10 @@ impl Step {
 
     /// The request's own model, with the caller's credentials.
     pub(crate) fn own_model(&self) -> HttpModel {
-        let model = self.target.model(self.request.history.format(), &self.request.model);
+        let model = self
+            .target
+            .for_replies(self.route.suffix)
+            .model(self.route.format, &self.request.model);
         self.session.budget().window().into_iter().fold(model, HttpModel::max_context_size)
     }
 
@@ -131,7 +178,7 @@ impl Step {
                 ),
             }
         }
-        let ready = proxy.summaries.ready(history, &self.tracked.chain).await;
+        let ready = proxy.summaries.ready(history, &self.tracked).await;
         let options = ready.into_iter().fold(options, CompactOptions::summary);
         let slot = Arc::clone(&proxy.fold_slots).acquire_owned().await;
         let mut taken = std::mem::replace(history, History::new(history.format()));
@@ -146,12 +193,44 @@ impl Step {
         result
     }
 
+    async fn post(&self, body: Option<String>, may_overflow: bool) -> Result<Reply, Refusal> {
+        let response = match body {
+            Some(body) => self.target.for_other_body().send(Some(body.into())).await?,
+            None => self.target.send(Some(self.original.clone().into())).await?,
+        };
+        Ok(Reply::open(response, may_overflow).await)
+    }
+
+    /// Sends the view. A stream that would report no usage is asked for it once that matters, unless
+    /// the upstream turns out to refuse the option.
+    async fn post_view(&self, call: Call, may_overflow: bool) -> Result<Reply, Refusal> {
+        let known = &self.model.gives_usage;
+        let asks = self.request.terms.lacks_usage
+            && self.session.needs_count(&call)
+            && known.get() != Some(&false);
+        if asks {
+            let reply =
+                self.post(self.request.body_asking_for_usage(call.cap), may_overflow).await?;
+            match &reply.error {
+                None => _ = known.set(true),
+                Some(ModelError::Provider { status: 400 | 422, .. }) if known.get().is_none() => {
+                    let plain = self.post(self.request.body(call.cap), may_overflow).await?;
+                    plain.error.is_none().then(|| known.set(false));
+                    return Ok(plain);
+                }
+                Some(_) => {}
+            }
+            return Ok(reply.hiding_usage());
+        }
+        self.post(self.request.body(call.cap), may_overflow).await
+    }
+
     fn log_fold(&self, receipt: &Receipt, started: Instant) {
         self.proxy.metrics.fold(receipt.reason);
         tracing::info!(
             handle = self.tracked.handle(),
             caller = self.caller.scope,
-            model = ?self.request.model.chars().take(80).collect::<String>(),
+            model = ?self.model.name,
             reason = receipt.reason.to_string(),
             tokens_before = receipt.tokens_before,
             tokens_after = receipt.tokens_after,
@@ -170,6 +249,11 @@ impl FrontEnd for Step {
 
     fn parts(&mut self) -> (&mut Session, &History) {
         (&mut self.session, &self.request.history)
+    }
+
+    fn view_size(&mut self) -> ViewSize {
+        let size = self.request.history.view_size();
+        if self.request.terms.may_be_edited { size.doubtful() } else { size }
     }
 
     /// It never fails, since the provider may take a request that we see no room for.
@@ -204,7 +288,7 @@ impl FrontEnd for Step {
     }
 
     async fn send(&mut self, call: Call) -> Result<Option<ModelError>, Refusal> {
-        let (body, refused) = (self.request.body(call.cap), self.sent.take());
+        let refused = self.sent.take();
         match refused.as_ref().map(|(_, reply)| reply.is_overflow()) {
             None => self.proxy.metrics.delay(self.arrived.elapsed()),
             Some(true) => self.proxy.metrics.overflow(true),
@@ -214,21 +298,30 @@ impl FrontEnd for Step {
         let asked = call.tokens.saturating_add(call.cap.unwrap_or(0));
         let may_overflow = asked > LEAST_WINDOW / 2 || refused.is_some();
         drop(refused);
-        let response = match body {
-            Some(body) => self.target.for_other_body().send(Some(body.into())).await?,
-            None => self.target.send(Some(self.original.clone().into())).await?,
-        };
-        let (_, reply) = self.sent.insert((call, Reply::open(response, may_overflow).await));
-        Ok(reply.error.clone())
+        let reply = self.post_view(call, may_overflow).await?;
+        let read = reply.prompt_size(self.request.history.format());
+        let cut = read.and_then(|read| self.session.check_count(read).zip(Some(read)));
+        if let Some((_, read)) = cut {
+            self.proxy.metrics.truncation(call.tokens, read);
+        }
+        let (_, reply) = self.sent.insert((call, reply));
+        Ok(reply.error.clone().or(cut.map(|(error, _)| error)))
     }
 }
 
 /// What the request's folds are stored under, and its model's window. Neither may ever change.
-fn keys(proxy: &State, parts: &Parts, caller: &Caller, model: &str) -> (String, String) {
+fn keys(
+    proxy: &State,
+    parts: &Parts,
+    route: Route,
+    caller: &Caller,
+    model: &str,
+) -> (String, String) {
     let (scope, model, upstream) =
         (caller.scope.as_bytes(), model.as_bytes(), proxy.upstream.to_string());
     // Some providers name the model in the path and not in the body.
-    let place = parts.uri.path().trim_start_matches("/v1").as_bytes();
+    let place =
+        parts.uri.path().trim_start_matches("/v1").trim_end_matches(route.suffix).as_bytes();
     let of_folds = [b"folds", scope, model, place, proxy.fold_settings.as_bytes()];
     let betas =
         ["anthropic-beta", "openai-beta"].iter().flat_map(|name| parts.headers.get_all(*name));
@@ -238,18 +331,17 @@ fn keys(proxy: &State, parts: &Parts, caller: &Caller, model: &str) -> (String, 
 }
 
 /// The provider's listing is not read for a request that fits any window.
-async fn stated_window(
-    proxy: &State,
+async fn listed_window(
     model: &Arc<UpstreamModel>,
     target: &Target,
+    route: Route,
     request: &Request,
 ) -> Option<usize> {
-    let (settings, name) = (&proxy.settings, &request.model);
-    let given = settings.window.or_else(|| settings.config.window_of_provider_model(name));
     let cap = request.output_cap().asked.unwrap_or(0);
-    if given.is_some() || request.history.unfolded_tokens().saturating_add(cap) <= LEAST_WINDOW / 2
-    {
-        return given;
+    if request.history.unfolded_tokens().saturating_add(cap) <= LEAST_WINDOW / 2 {
+        return None;
     }
-    model.listed_window(|| target.model(request.history.format(), name)).await
+    model
+        .listed_window(|| target.for_replies(route.suffix).model(route.format, &request.model))
+        .await
 }

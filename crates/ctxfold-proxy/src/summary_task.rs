@@ -59,15 +59,15 @@ async fn attempt_to_write(step: &Step, order: SummaryOrder) -> &'static str {
 }
 
 async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
-    let (summaries, history, chain) =
-        (&step.proxy.summaries, &step.request.history, &step.tracked.chain);
-    let late = summaries.ready(history, chain).await;
+    let (summaries, history, tracked) =
+        (&step.proxy.summaries, &step.request.history, &step.tracked);
+    let late = summaries.ready(history, tracked).await;
     let model: Arc<dyn Model> = match &step.proxy.settings.summary_model {
         Some(model) => Arc::clone(model),
         None => {
             let model = step.own_model();
             if let Some(summary) = write_from_cache(step, &model, order, late.as_ref()).await? {
-                summaries.keep(&summary, history, chain).await;
+                summaries.keep(&summary, history, tracked).await;
                 return Ok(());
             }
             Arc::new(model)
@@ -77,7 +77,7 @@ async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
         late.into_iter().fold(CompactOptions::new(step.session.budget()), CompactOptions::summary);
     let Summarised { summary, failure, .. } = summarise(history, order, &*model, &options).await;
     if let Some(summary) = &summary {
-        summaries.keep(summary, history, chain).await;
+        summaries.keep(summary, history, tracked).await;
     }
     failure.map_or(Ok(()), Err)
 }

@@ -145,9 +145,20 @@ impl Target {
         target
     }
 
+    /// This target without the `suffix` that its path adds to the endpoint for replies.
+    pub(crate) fn for_replies(&self, suffix: &str) -> Self {
+        let mut target = self.clone();
+        target.url.set_path(self.url.path().trim_end_matches(suffix));
+        target
+    }
+
     /// The caller's model, with the caller's credentials.
     pub(crate) fn model(&self, format: Format, name: &str) -> HttpModel {
-        let Self { client, url, headers, .. } = self.for_other_body();
+        let Self { client, url, mut headers, .. } = self.for_other_body();
+        // GitHub Copilot bills each request that the user started, and ours are not among those.
+        if let Some(initiator) = headers.get_mut("x-initiator") {
+            *initiator = HeaderValue::from_static("agent");
+        }
         HttpModel::from_parts(format, client, url, headers, name)
     }
 }

@@ -24,6 +24,6 @@ mod tokens;
 pub use api::Api;
 pub use provider::{Answer, Outcome, Provider, ProviderBuilder, Received};
 pub use rules::{Rules, validate};
-pub use script::{Call, Role, Script, Shape, Thinking, Turn, scripts};
+pub use script::{Call, Habit, Role, Script, Shape, Thinking, Turn, scripts};
 pub use signature::sign;
 pub use tokens::{IMAGE_TOKENS, count_text, count_tokens, texts};

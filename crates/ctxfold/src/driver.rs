@@ -75,7 +75,14 @@ pub async fn run_step<F: FrontEnd>(front: &mut F) -> Result<StepEnd, F::Error> {
 /// The settings of a session whose folds `compactor` makes.
 pub fn session_settings(compactor: &Compactor, summaries: Summaries) -> Settings {
     let (control, auto) = (compactor.control().clone(), compactor.is_auto());
-    Settings { control, auto, summaries, uncapped_reply: None }
+    Settings {
+        control,
+        auto,
+        summaries,
+        uncapped_reply: None,
+        hears_refusals: false,
+        is_window_chosen: false,
+    }
 }
 
 /// When [`compact_once`] folds.

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 
 use ctxfold_core::session::{FoldOrder, Session, SharedModel, Summaries};
-use ctxfold_core::{History, HistoryParts, Message, ReadCache, Role, handle};
+use ctxfold_core::{History, HistoryParts, Message, ReadCache, handle};
 
 use crate::config::age::Retention;
 use crate::driver::{FrontEnd, run_step, session_settings};
-use crate::tracker::{Chain, GuardedStore, Tracked, Tracker};
+use crate::tracker::{Chain, GuardedStore, Tracked, Tracker, has_one_reply_after};
 use crate::{
     CompactOptions, Compactor, Config, Error, Model, Receipt, SqliteStore, Store, StoreError,
     SummarySource,
@@ -26,6 +26,7 @@ pub struct Views {
     compactor: Compactor,
     window: Option<usize>,
     fold_settings: String,
+    strategy: String,
     read: ReadCache,
     tracker: Arc<Tracker>,
     store: Mutex<LastStore>,
@@ -66,7 +67,8 @@ impl Views {
         // The caller may hold no other copy of a summary, so nothing expires.
         let tracker = Tracker::new(true, Some(Retention::Forever));
         let (read, store) = Default::default();
-        Self { compactor, window, fold_settings, read, tracker, store }
+        let strategy = config.strategy_settings().to_string();
+        Self { compactor, window, fold_settings, strategy, read, tracker, store }
     }
 
     /// The conversation, with no fold.
@@ -91,8 +93,9 @@ impl Views {
         });
         let secret = self.last_store().secret;
         let store = Arc::new(GuardedStore::new(store, secret, move |why| _ = failed.send(why)));
-        let chain = Chain::new(SCOPE, handle(&secret, &[self.fold_settings.as_bytes()]), &history);
-        let (tracked, []) = self.tracker.find(&store, chain, &mut history, []).await;
+        let lookup = handle(&secret, &[self.fold_settings.as_bytes()]);
+        let chain = Chain::new(SCOPE, lookup, &self.strategy, &history);
+        let (tracked, []) = self.tracker.find(&store, chain, &mut history, false, []).await;
 
         let settings = session_settings(&self.compactor, Summaries::AtTheFold);
         // We do not know which model a conversation is for, so none learns from another.
@@ -111,7 +114,7 @@ impl Views {
             // The store may have been failing when the fold was made.
             step.tracked.save(&mut step.history).await;
         }
-        step.tracked.ending().remember(&mut step.session);
+        step.tracked.ending(&step.history).remember(&mut step.session);
         if let Some(renewal) = step.tracked.renewal() {
             renewal.await;
         }
@@ -164,10 +167,4 @@ impl FrontEnd for Step {
         self.receipt = Some(result.receipt);
         Ok(true)
     }
-}
-
-/// Whether the latest reply, which may be several items, comes straight after `len` messages.
-fn has_one_reply_after(history: &History, len: usize) -> bool {
-    let is_reply = |number| history.message(number).is_some_and(|m| m.role() == Role::Assistant);
-    is_reply(len + 1) && !(len + 1..=history.len()).skip_while(|n| is_reply(*n)).any(is_reply)
 }

@@ -1,22 +1,30 @@
 //! Codex reads no variable for its base URL, only `config.toml` and `-c KEY=VALUE`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
 use serde_json::Value;
 
+use super::running::CompactsAt;
 use super::variables::OPENAI;
-use super::{Configured, Place, folder, parse, read, values, variable};
+use super::{Configured, Place, Running, ask, folder, parse, read, tokens, values, variable};
 use crate::failure::Failure;
 
 const BUILT_IN: &str = "openai_base_url";
 const CHATGPT: &str = "https://chatgpt.com/backend-api/codex";
 const SYSTEM_CONFIG: &str = "/etc/codex/config.toml";
 const OVERRIDE: [&str; 2] = ["-c", "--config"];
+const MARKS: &[(&str, &str)] = &[("x-codex-window-id", ""), ("originator", "codex")];
+/// What version 0.177.3 assumes of a model that it does not list, whatever larger window it is told.
+const UNLISTED_WINDOW: usize = 272_000;
 
 /// Every provider's URL by its key, since the provider in use can change while Codex runs. Codex
 /// lets no project's file choose a provider or a URL.
-pub(super) fn configured(arguments: &[OsString]) -> Result<Configured, Failure> {
+pub(super) async fn configured(
+    program: &[OsString],
+    arguments: &[OsString],
+) -> Result<Configured, Failure> {
     let home = folder("CODEX_HOME", ".codex");
     let mut layers = vec![read(Path::new(SYSTEM_CONFIG))?, read(&home.join("config.toml"))?];
     for (_, profile) in values(arguments, &["-p", "--profile"]) {
@@ -51,7 +59,32 @@ pub(super) fn configured(arguments: &[OsString]) -> Result<Configured, Failure> 
             configured.in_use.push(built_in);
         }
     }
+    let catalogue =
+        ask(program, &["debug", "models", "--bundled"]).await.and_then(|json| parse(&json));
+    configured.running = Running::marked_by(MARKS);
+    configured.running.compacts_at = Some(compacts_at(&layers, &catalogue.unwrap_or_default()));
     Ok(configured)
+}
+
+/// Codex compacts at nine tenths of a model's window, unless it is told to do so earlier.
+fn compacts_at(layers: &[Value], catalogue: &Value) -> CompactsAt {
+    let setting = |key| layers.iter().rev().find_map(|layer| tokens(&layer[key]));
+    let (chosen, limit) =
+        (setting("model_context_window"), setting("model_auto_compact_token_limit"));
+    let size = move |model: &Value| {
+        let usual = tokens(&model["context_window"]).unwrap_or(UNLISTED_WINDOW);
+        let window =
+            chosen.unwrap_or(usual).min(tokens(&model["max_context_window"]).unwrap_or(usual));
+        limit
+            .or(tokens(&model["auto_compact_token_limit"]))
+            .unwrap_or(usize::MAX)
+            .min(window / 10 * 9)
+    };
+    let models = catalogue["models"].as_array().into_iter().flatten();
+    let sizes = BTreeMap::from_iter(
+        models.filter_map(|model| Some((model["slug"].as_str()?.to_owned(), size(model)))),
+    );
+    Box::new(move |model, _| Some(sizes.get(model).copied().unwrap_or_else(|| size(&Value::Null))))
 }
 
 fn place_of(provider: &str) -> Place {

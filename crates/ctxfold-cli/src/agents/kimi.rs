@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Configured, Place, folder, parse, read, values, variable};
+use super::{Configured, Place, Running, folder, parse, read, tokens, values, variable};
 use crate::failure::Failure;
 
 /// Each variable, with the types of provider that it overrides.
@@ -14,6 +14,11 @@ const OVERRIDES: [(&str, &[&str]); 2] =
     [("KIMI_BASE_URL", &["kimi"]), ("OPENAI_BASE_URL", &["openai_legacy", "openai_responses"])];
 /// Kimi Code, which has the same command, takes a model from variables that start like this one.
 const KIMI_CODE: &str = "KIMI_MODEL_BASE_URL";
+const MARKS: &[(&str, &str)] = &[("user-agent", "KimiCLI/"), ("user-agent", "kimi-code-cli/")];
+/// The defaults of Kimi CLI 1.49.0 and Kimi Code 2.1.0.
+const TRIGGER_RATIO: f64 = 0.85;
+const RESERVED: usize = 50_000;
+const KIMI_CODE_WINDOW: usize = 262_144;
 
 pub(super) fn configured(arguments: &[OsString]) -> Result<Configured, Failure> {
     let last = |flags| values(arguments, flags).pop().map(|(_, value)| value);
@@ -35,7 +40,61 @@ pub(super) fn configured(arguments: &[OsString]) -> Result<Configured, Failure> 
         [KIMI_CODE, "KIMI_MODEL_API_KEY"].into_iter().any(|name| variable(name).is_some());
     let in_use = if is_kimi_code { Some(KIMI_CODE) } else { overriding.map(|(name, _)| *name) };
     configured.in_use.extend(in_use.map(Place::Variable));
+    configured.running = running(config, is_kimi_code);
     Ok(configured)
+}
+
+fn running(config: Value, is_kimi_code: bool) -> Running {
+    // Through any other type of provider, Kimi CLI sends only the headers of that provider's SDK.
+    let mut providers = config["providers"].as_object().into_iter().flat_map(|all| all.values());
+    let mut running =
+        Running::marked_by(if providers.all(|own| own["type"] == "kimi") { MARKS } else { &[] });
+    let configs = [
+        config,
+        read(&folder("KIMI_CODE_HOME", ".kimi-code").join("config.toml")).unwrap_or_default(),
+    ];
+    let chosen = variable("KIMI_MODEL_MAX_CONTEXT_SIZE").and_then(|size| size.parse().ok());
+    let chosen = chosen.or(is_kimi_code.then_some(KIMI_CODE_WINDOW));
+    let mut sizes = Vec::from_iter(
+        chosen.map(|window| (None, compacts_at(&configs[usize::from(is_kimi_code)], window))),
+    );
+    for config in &configs {
+        for model in config["models"].as_object().into_iter().flat_map(|all| all.values()) {
+            let window = tokens(&model["max_input_size"]).or(tokens(&model["max_context_size"]));
+            sizes.extend(window.map(|window| {
+                (model["model"].as_str().map(String::from), compacts_at(config, window))
+            }));
+        }
+    }
+    let default = &configs[0]["models"][configs[0]["default_model"].as_str().unwrap_or("")];
+    if chosen.is_none()
+        && tokens(&default["max_context_size"])
+            .is_some_and(|window| window <= reserved(&configs[0]))
+    {
+        running.caveat = Some(
+            "its reserved_context_size fills its max_context_size, so it compacts at every step"
+                .into(),
+        );
+    }
+    running.compacts_at = Some(Box::new(move |model, _| {
+        sizes
+            .iter()
+            .filter(|(name, _)| name.as_ref().is_none_or(|name| name == model))
+            .map(|(_, size)| *size)
+            .min()
+    }));
+    running
+}
+
+fn compacts_at(config: &Value, window: usize) -> usize {
+    let ratio =
+        config["loop_control"]["compaction_trigger_ratio"].as_f64().unwrap_or(TRIGGER_RATIO);
+    let by_reserve = window.checked_sub(reserved(config)).filter(|size| *size > 0);
+    by_reserve.unwrap_or(window).min((window as f64 * ratio) as usize)
+}
+
+fn reserved(config: &Value) -> usize {
+    tokens(&config["loop_control"]["reserved_context_size"]).unwrap_or(RESERVED)
 }
 
 /// The configured URL that setting `variable` would replace.

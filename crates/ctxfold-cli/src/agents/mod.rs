@@ -7,12 +7,16 @@ mod codex;
 mod env_files;
 mod kimi;
 mod opencode;
+mod running;
 mod variables;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
 
 use ctxfold::Format;
 use ctxfold::internal::http::BaseUrl;
@@ -20,6 +24,7 @@ use tempfile::NamedTempFile;
 use tokio::process::Command;
 
 use self::env_files::EnvFiles;
+use self::running::Running;
 pub(crate) use self::variables::Api;
 use self::variables::{Destination, VARIABLES};
 use crate::failure::Failure;
@@ -29,6 +34,9 @@ const LAUNCHERS: [&str; 9] = ["bunx", "env", "npx", "pipx", "pnpx", "uv", "uvx",
 /// The launchers' flags whose value is the next word.
 const VALUE_FLAGS: [&str; 8] =
     ["--env-file", "--from", "--package", "--python", "--spec", "--with", "-p", "-u"];
+
+/// How long an agent may take to print its settings. A launcher may have to download it first.
+const ASKING_DEADLINE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Agent {
@@ -65,6 +73,7 @@ struct Configured {
     in_use: Vec<Place>,
     /// The places that must stay as they are, and why.
     left_alone: Vec<(Place, String)>,
+    running: Running,
 }
 
 /// What the user gave as `--upstream` and `--upstream-api`.
@@ -83,6 +92,7 @@ pub(crate) struct Launch<'a> {
     pub(crate) routes: Vec<Route>,
     /// The places that the command may use and that get no proxy, and why.
     pub(crate) left_alone: Vec<(Place, String)>,
+    pub(crate) running: Arc<Running>,
 }
 
 impl<'a> Launch<'a> {
@@ -94,9 +104,9 @@ impl<'a> Launch<'a> {
         let found = find_agent(words);
         let agent = found.map(|(_, agent)| agent);
         let (program, arguments) = words.split_at(found.map_or(1, |(at, _)| at + 1));
-        let Configured { mut urls, in_use, mut left_alone } = match agent {
+        let Configured { mut urls, in_use, mut left_alone, running } = match agent {
             Some(Agent::Claude) => claude::configured(arguments),
-            Some(Agent::Codex) => codex::configured(arguments)?,
+            Some(Agent::Codex) => codex::configured(program, arguments).await?,
             Some(Agent::Kimi) => kimi::configured(arguments)?,
             Some(Agent::Opencode) => opencode::configured(program, arguments).await,
             None => Configured::default(),
@@ -131,7 +141,15 @@ impl<'a> Launch<'a> {
             };
             Route { source: source.map(Into::into), place, upstream, path }
         }));
-        Ok(Self { program, arguments, agent, env_files, routes, left_alone })
+        Ok(Self {
+            program,
+            arguments,
+            agent,
+            env_files,
+            routes,
+            left_alone,
+            running: running.into(),
+        })
     }
 
     /// The command, pointed at the proxy whose root `proxy_for` gives for each upstream. It may need
@@ -247,6 +265,19 @@ fn find_agent(words: &[OsString]) -> Option<(usize, Agent)> {
 
 fn is_script(word: &OsString) -> bool {
     Path::new(word).extension().is_some_and(|end| end == "py" || end == "js" || end == "sh")
+}
+
+/// What the agent prints when it is given these arguments.
+async fn ask(program: &[OsString], arguments: &[&str]) -> Option<String> {
+    let mut ask = Command::new(&program[0]);
+    ask.args(&program[1..]).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
+    let output = tokio::time::timeout(ASKING_DEADLINE, ask.output()).await.ok()?.ok()?;
+    String::from_utf8(output.stdout).ok().filter(|_| output.status.success())
+}
+
+/// A number of tokens in an agent's configuration.
+fn tokens(value: &serde_json::Value) -> Option<usize> {
+    value.as_u64()?.try_into().ok()
 }
 
 fn variable(name: &str) -> Option<String> {

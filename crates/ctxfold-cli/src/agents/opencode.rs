@@ -1,24 +1,21 @@
 //! opencode's providers read the usual variables only if they are configured with no `baseURL`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::process::Stdio;
-use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::process::Command;
 
-use super::{Api, Configured, Place, parse, values, variable};
+use super::{Api, Configured, Place, Running, ask, parse, tokens, values, variable};
 
 /// JSON that opencode lays over its configuration files.
 pub(super) const OVERLAY: &str = "OPENCODE_CONFIG_CONTENT";
-const DEADLINE: Duration = Duration::from_secs(60);
+const MARKS: &[(&str, &str)] = &[("x-opencode-session-id", ""), ("user-agent", "opencode/")];
 
 /// Each provider's `baseURL`. opencode merges many files, so it is asked for the result.
 pub(super) async fn configured(program: &[OsString], arguments: &[OsString]) -> Configured {
-    let mut ask = Command::new(&program[0]);
-    ask.args(&program[1..]).args(["debug", "config"]).stdin(Stdio::null()).kill_on_drop(true);
-    let output = tokio::time::timeout(DEADLINE, ask.output()).await.ok().and_then(Result::ok);
-    let config = output.and_then(|output| serde_json::from_slice::<Value>(&output.stdout).ok());
+    let (config, models) =
+        (ask(program, &["debug", "config"]).await, ask(program, &["models", "--verbose"]).await);
+    let config = config.and_then(|json| serde_json::from_str::<Value>(&json).ok());
     let Some(config) = config.filter(|_| own_overlay().is_some()) else {
         let why = "opencode's configuration cannot be read".into();
         let left_alone = vec![(Place::Setting("each provider".into()), why)];
@@ -31,7 +28,43 @@ pub(super) async fn configured(program: &[OsString], arguments: &[OsString]) -> 
     let model = values(arguments, &["-m", "--model"]).pop().map(|(_, model)| model);
     let provider = model.or(config["model"].as_str()).and_then(|model| model.split_once('/'));
     let in_use = Vec::from_iter(provider.map(|(id, _)| Place::Setting(id.into())));
-    Configured { urls: urls.collect(), in_use, ..Configured::default() }
+    let mut running = Running::marked_by(MARKS);
+    match models.map(|listing| compaction_sizes(&listing, &config)) {
+        Some(sizes) => {
+            running.compacts_at = Some(Box::new(move |model, _| sizes.get(model).copied()))
+        }
+        None => {
+            running.caveat =
+                Some("`opencode models --verbose` failed, so its windows are unknown".into())
+        }
+    }
+    Configured { urls: urls.collect(), in_use, running, ..Configured::default() }
+}
+
+/// The size at which version 1.19.5 compacts each model of a listing, in which a line with a model's name
+/// comes before its JSON. A request does not name its provider, so the smallest for a model counts.
+fn compaction_sizes(listing: &str, config: &Value) -> BTreeMap<String, usize> {
+    let mut sizes = BTreeMap::new();
+    let is_on = config["compaction"]["auto"] != false;
+    let starts = listing.match_indices("\n{").filter(|_| is_on);
+    let models = starts.filter_map(|(at, _)| {
+        serde_json::Deserializer::from_str(&listing[at..]).into_iter::<Value>().next()?.ok()
+    });
+    for model in models {
+        let limit = |key| tokens(&model["limit"][key]).filter(|size| *size > 0);
+        let (Some(id), Some(window)) = (model["api"]["id"].as_str(), limit("context")) else {
+            continue;
+        };
+        let output = limit("output").unwrap_or(usize::MAX).min(32_000);
+        let size = match limit("input") {
+            Some(input) => input.saturating_sub(
+                tokens(&config["compaction"]["reserved"]).unwrap_or(output.min(20_000)),
+            ),
+            None => window.saturating_sub(output),
+        };
+        sizes.entry(id.into()).and_modify(|known| *known = size.min(*known)).or_insert(size);
+    }
+    sizes
 }
 
 /// The built-in provider that reads this API's variables.

@@ -52,9 +52,10 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let upstreams: BTreeSet<_> = launch.routes.iter().map(|route| route.upstream.clone()).collect();
     let upstreams = Vec::from_iter(upstreams);
 
-    let owner = owner(&store, launch.has_urls_on_command_line())?;
+    let mut owner = owner(&store, launch.has_urls_on_command_line())?;
+    owner.agent = Some(launch.running.clone());
     let proxies = args.flags.proxies(&upstreams, Some(&owner)).await?;
-    let (mut roots, mut uses) = (HashMap::new(), Vec::new());
+    let (mut roots, mut uses, mut warnings) = (HashMap::new(), Vec::new(), Vec::new());
     for (proxy, upstream) in proxies.into_iter().zip(upstreams) {
         for route in launch.routes.iter().filter(|route| route.upstream == upstream) {
             let source = route.source.as_ref().map(|file| format!(", as {} says", file.display()));
@@ -65,9 +66,13 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
         let address = listener.local_addr().map_err(failed)?;
         roots.insert(upstream, format!("http://{address}{}", owner.prefix));
         uses.push(proxy.watch_use());
+        warnings.push(proxy.watch_warning());
         tokio::spawn(proxy.serve(listener, std::future::pending()));
     }
     tell_what_is_left_alone(&launch);
+    if let Some(why) = &launch.running.caveat {
+        tell(format_args!("ctxfold: the agent's own compaction may come first, because {why}."));
+    }
     if roots.is_empty() {
         tell("ctxfold: nothing will be compacted. Name the command's provider with --upstream.");
     }
@@ -91,6 +96,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
              base URL to that of `ctxfold serve`"
         ));
     }
+    warnings.iter().filter_map(|last| last()).for_each(|why| tell(format_args!("warning: {why}.")));
     Ok(exit_code(status))
 }
 

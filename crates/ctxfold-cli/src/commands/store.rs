@@ -225,7 +225,7 @@ async fn print_caller(store: &dyn Store) -> Result<(), Failure> {
     print(&format!("{}\n", caller_id(&store.secret().await?, keys)))
 }
 
-fn rounded(time: Duration) -> String {
+pub(super) fn rounded(time: Duration) -> String {
     let seconds = time.as_secs();
     let (unit, size) =
         AGE_UNITS[1..].iter().find(|(_, size)| seconds >= *size).unwrap_or(&('s', 1));

@@ -110,3 +110,36 @@ fn the_readmes_example_is_what_its_command_gives() {
     let shown = readme.split("````").nth(1).unwrap().trim_start_matches("text\n");
     assert!(run.success().says("3,087 → 258 tokens").out().starts_with(shown));
 }
+
+#[test]
+fn the_summariser_is_sent_no_secret() {
+    let provider = Provider::builder().respond(|_| Answer::text(SUMMARY)).start();
+    let input = script().text(3, "SMTP_PASSWORD=plum7pie\nurl: amqp://till:pear9tart@queue/shop");
+    let flags = ["--window", "3k", "--base-url", &provider.base_url(), "--model", "m"];
+    piped("compact", &flags, input.body(Api::Chat).to_string()).success();
+    let asked = String::from_iter(provider.requests().iter().map(|request| request.text()));
+    assert!(
+        asked.contains("SMTP_PASSWORD")
+            && !asked.contains("plum7pie")
+            && !asked.contains("pear9tart")
+    );
+}
+
+#[test]
+fn a_file_that_grows_while_it_is_compacted_is_left_as_it_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, lines) = (folder.path().join("live.jsonl"), to_lines(&chat_messages()));
+    let (file, grown) =
+        (path.clone(), lines.clone() + "{\"role\":\"user\",\"content\":\"And this.\"}\n");
+    fs::write(&path, lines).unwrap();
+    let written = grown.clone();
+    let appending =
+        move |_: &_| fs::write(&file, &written).map(|()| Answer::text(SUMMARY)).unwrap();
+    let (provider, name) = (Provider::builder().respond(appending).start(), path.to_str().unwrap());
+    let flags = ["--window", "3k", "--base-url", &provider.base_url(), "--model", "m"];
+    ctxfold(&["compact", name, "-o", name]).args(flags).assert().failure().says("it changed while");
+    assert!(
+        fs::read_to_string(&path).unwrap() == grown
+            && folder.path().read_dir().unwrap().count() == 1
+    );
+}

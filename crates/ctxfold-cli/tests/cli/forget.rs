@@ -29,10 +29,10 @@ fn one_handle_takes_the_copies_under_other_models_keys_and_apis() {
     post_as("sk-another", &url, Api::Chat, &with_secret());
     post(&url.replace(Api::Chat.path(), Api::Anthropic.path()), Api::Anthropic, &with_secret());
     let kept = post(&url, Api::Chat, &script());
-    assert!(place.listed().len() == 5 && is_on_disk(&place, SECRET));
+    assert!(place.listed().len() == 4 && is_on_disk(&place, SECRET));
 
     let told = place.run(&["store", "forget", handle_in(&reply)]).success().err();
-    assert!(told.matches("its copy").count() == 3 && told.contains(handle_in(&kept)), "{told}");
+    assert!(told.matches("its copy").count() == 2 && told.contains(handle_in(&kept)), "{told}");
     assert!(!is_on_disk(&place, SECRET));
     place.run(&["recall", handle_in(&kept), "--message", "1"]).success().stdout(OPENING);
 }

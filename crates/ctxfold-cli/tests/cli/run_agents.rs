@@ -14,18 +14,23 @@ use crate::workplace::Workplace;
 
 const AGENT: &str = r#"#!/bin/sh
 [ "$1" = debug ] && exec cat resolved.json
+[ "$1" = models ] && exec cat models.txt
 (IFS='|'; echo "shown: $*|$OPENCODE_CONFIG_CONTENT|$KIMI_BASE_URL|$OPENAI_BASE_URL") >&2
 cat"#;
 
 fn agent(place: &Workplace, name: &str, files: &[(&str, String)]) -> Command {
+    agent_under(&["--window", "3k"], place, name, files)
+}
+
+fn agent_under(flags: &[&str], place: &Workplace, name: &str, files: &[(&str, String)]) -> Command {
     for (path, text) in files.iter().chain([&(name, AGENT.to_owned())]) {
         let path = place.folder.path().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, text).unwrap();
         std::fs::set_permissions(path, PermissionsExt::from_mode(0o700)).unwrap();
     }
-    let mut command = process(&["run", "--window", "3k", "--no-summary", "--store", "store.db"]);
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+    let mut command = process(&["run", "--no-summary", "--store", "store.db"]);
+    command.args(flags).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
     command.env("HOME", place.folder.path().join("home")).current_dir(&place.folder);
     command.args(["--", "env", &format!("./{name}")]);
     command
@@ -164,4 +169,65 @@ fn a_project_cannot_choose_where_an_agents_key_goes() {
         log.matches("ANTHROPIC_BASE_URL is left alone").count() == 2 && !log.contains("leads"),
         "{log}"
     );
+}
+
+/// The first base URL among what the agent was started with.
+fn url_among(words: &[String]) -> String {
+    let text = words.join("|");
+    let start = text.find("/run-").and_then(|at| text[..at].rfind("http://")).unwrap();
+    text[start..].split(['|', '"']).next().unwrap().to_owned() + "/chat/completions"
+}
+
+#[test]
+fn with_no_window_known_a_fold_comes_before_the_agents_own_compaction() {
+    for (window, is_folded) in [(4500, true), (9000, false)] {
+        let place = Workplace::new();
+        let url = place.provider.base_url();
+        let catalogue = json!({"models": [{"slug": Provider::MODEL, "context_window": window}]});
+        let listed =
+            json!({"api": {"id": Provider::MODEL}, "limit": {"context": window, "output": 400}});
+        let resolved = json!({"provider": {"a": {"options": {"baseURL": url}}}});
+        let kimi = format!(
+            "providers.a = {{ type = 'kimi', base_url = '{url}' }}\nloop_control.reserved_context_size = 9\n\
+             models.a = {{ model = 'test-model', max_context_size = {window} }}"
+        );
+        for (name, files) in [
+            (
+                "codex",
+                vec![
+                    ("home/.codex/config.toml", format!("openai_base_url = '{url}'")),
+                    ("resolved.json", catalogue.to_string()),
+                ],
+            ),
+            (
+                "opencode",
+                vec![
+                    ("resolved.json", resolved.to_string()),
+                    ("models.txt", format!("a/test-model\n{listed:#}\n")),
+                ],
+            ),
+            ("kimi", vec![("home/.kimi/config.toml", kimi)]),
+        ] {
+            let (_running, words) = shown(&mut agent_under(&[], &place, name, &files));
+            let reply = post(&url_among(&words), Api::Chat, &script().text(1, name));
+            assert_eq!(reply.contains("x-ctxfold-handle"), is_folded, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_program_that_the_agent_starts_is_left_alone_and_a_small_window_is_reported() {
+    let place = Workplace::new();
+    let files =
+        [("home/.codex/config.toml", format!("openai_base_url = '{}'", place.provider.base_url()))];
+    let (running, words) = shown(&mut agent(&place, "codex", &files));
+    let (url, as_codex) = (url_among(&words), format!("{KEY}\r\noriginator: codex_exec"));
+    handle_in(&post_as(&as_codex, &url, Api::Chat, &script()));
+    assert!(!post(&url, Api::Chat, &script()).contains("x-ctxfold"));
+    assert_eq!(place.provider.requests().pop().unwrap().body, script().body(Api::Chat));
+
+    assert!(
+        post_as(&as_codex, &url, Api::Chat, &script().pad(0, 2600)).contains("x-ctxfold-warning")
+    );
+    assert!(running.end().1.contains("warning: the system prompt and tools take about"));
 }

@@ -216,3 +216,22 @@ fn the_first_log_line_names_the_store_and_the_mode() {
         assert!(log.contains(field), "{log}");
     }
 }
+
+#[test]
+fn a_learnt_window_is_shown_and_reset() {
+    let place = Workplace::with(Provider::builder().window(1800).start());
+    let (_server, url) = serve(&place, &["--no-summary"]);
+    post(&url, Api::Chat, &script().prefix(4));
+    let shown = || place.run(&["windows", "--json"]).success().json();
+    let mut tries = (0..600).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(20)));
+    assert!(tries.any(|_| shown()[0]["evidence"] == "named"));
+    assert!(
+        place
+            .run(&["windows", Provider::MODEL])
+            .success()
+            .out()
+            .contains("because a refusal named it")
+    );
+    place.run(&["windows", "--reset"]).success().says("Forgot 1 learnt window.");
+    assert!(shown()[0].is_null());
+}

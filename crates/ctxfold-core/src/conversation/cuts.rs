@@ -23,14 +23,62 @@ pub(crate) fn legal(messages: &[Message]) -> Vec<usize> {
         if role == Role::User || shape.reasons {
             reasoning_at = shape.reasons.then_some(at);
         }
-        let answered = shape.results.iter().filter_map(|id| calls.remove(id));
+        let ties = message.ties();
+        let answered = shape.results.iter().chain(&ties.closes).filter_map(|id| {
+            if ties.still_running.contains(id) { calls.get(id).copied() } else { calls.remove(id) }
+        });
         let depends_on = answered.chain(reasoning_at.filter(|_| shape.needs_reasoning)).min();
         if let Some(earlier) = depends_on {
             cuts.truncate(cuts.partition_point(|cut| *cut <= earlier));
         }
-        calls.extend(shape.calls.iter().map(|id| (*id, at)));
+        calls.extend(shape.calls.iter().chain(&ties.opens).map(|id| (*id, at)));
     }
+    let open = open_server_call(messages).unwrap_or(usize::MAX);
+    cuts.retain(|cut| *cut <= open);
     cuts
+}
+
+/// Where the provider began a call or a program of its own that it has yet to finish. It has given
+/// that up if the user has spoken since, or if the model has gone on to another step.
+pub(crate) fn open_server_call(messages: &[Message]) -> Option<usize> {
+    let (mut closed, mut open, mut has_gone_on) = (Vec::new(), None, false);
+    for (at, message) in messages.iter().enumerate().rev() {
+        let ties = message.ties();
+        if message.role() == Role::User || has_gone_on && message.role() == Role::Tool {
+            break;
+        }
+        closed.extend(&ties.closes);
+        if ties.opens.iter().any(|id| !closed.contains(&id)) {
+            open = Some(at);
+        }
+        has_gone_on |= message.shape.calls.len() > ties.of_program.len();
+    }
+    open
+}
+
+/// Whether the last step must reach the provider as messages, since it is not over.
+pub(crate) fn is_unfinished(messages: &[Message]) -> bool {
+    super::pairing::is_pending(messages) || open_server_call(messages).is_some()
+}
+
+/// How many of `messages` the next request is likely to start with too. What follows the last step
+/// may be a passing reminder, a prefill, or a message that the user goes on to edit.
+pub(crate) fn settled(messages: &[Message]) -> usize {
+    let start_of = |end: usize, is_in: &dyn Fn(&Message) -> bool| {
+        messages[..end].iter().rposition(|message| !is_in(message)).map_or(0, |at| at + 1)
+    };
+    let reply = start_of(messages.len(), &|message| message.role() == Role::Assistant);
+    let is_plain = |message: &Message| message.shape.calls.is_empty() && !message.shape.reasons;
+    let end = if messages[reply..].iter().all(is_plain) { reply } else { messages.len() };
+    start_of(end, &|message| matches!(message.role(), Role::User | Role::System))
+}
+
+/// Where the messages start that the model has not yet answered. A reply at the very end is one that
+/// it is to go on with.
+pub(crate) fn newest(messages: &[Message]) -> usize {
+    let is_reply = |message: &Message| message.role() == Role::Assistant;
+    let asked = messages.iter().rposition(|message| !is_reply(message)).unwrap_or(0);
+    messages[..asked].iter().rposition(is_reply).map_or(0, |at| at + 1)
 }
 
 /// How many turns `messages` have, as `max_preserved_messages` counts them.
@@ -41,7 +89,7 @@ pub fn count_turns(messages: &[Message]) -> usize {
 /// The cut that keeps the last `count` turns of the user or the assistant, or as many as there are.
 pub(crate) fn keeping(messages: &[Message], count: usize) -> usize {
     let cuts = legal(messages);
-    let waits = crate::conversation::pairing::is_pending(messages);
+    let waits = is_unfinished(messages);
     match count.max(usize::from(waits)) {
         0 => messages.len(),
         count => cuts.len().checked_sub(count).map_or(0, |at| cuts[at]),

@@ -1,6 +1,8 @@
 //! A fold: "show the history up to here as this instead".
 
-use crate::conversation::fold_text;
+use std::sync::Arc;
+
+use crate::conversation::{Outline, fold_text};
 use crate::wire::Message;
 
 /// A model's account of the start of a conversation.
@@ -32,14 +34,24 @@ pub struct Fold {
     pub(crate) made_at: usize,
     /// The user message with the fold's text.
     pub(crate) note: Option<Message>,
-    /// System messages from among the folded ones.
+    /// The folded messages that stay in force: system messages, and standing ones.
     pub(crate) carried: Vec<Message>,
     /// Shortened forms of kept messages, by position.
     pub(crate) clipped: Vec<(usize, Message)>,
     pub(crate) summary: Option<Summary>,
+    /// What it was made from, for finding it again in a history that a client has edited.
+    pub(crate) outline: Option<Arc<Outline>>,
 }
 
 impl Fold {
+    /// A fold that changes nothing, so that a history can be stored under a handle.
+    #[doc(hidden)]
+    pub fn of_nothing(handle: &str, made_at: usize) -> Self {
+        let (handle, (folded, cut, note, carried, clipped, summary, outline)) =
+            (Some(handle.into()), Default::default());
+        Self { handle, folded, cut, made_at, note, carried, clipped, summary, outline }
+    }
+
     /// What recall finds this conversation by, if it is stored.
     pub fn handle(&self) -> Option<&str> {
         self.handle.as_deref()

@@ -25,6 +25,8 @@ pub struct History {
     messages: Vec<Message>,
     /// The positions of the held messages that have a cache marker, so that no view has to search.
     marked: Vec<usize>,
+    /// The calls that a program at the provider has made, and that wait for their results.
+    program_calls: Vec<u64>,
     /// What the ledger has worked out from the first messages. Only the ledger knows its type.
     pub(crate) index: Option<Arc<dyn Any + Send + Sync>>,
     fold: Option<Arc<Fold>>,
@@ -43,6 +45,7 @@ impl History {
             released: 0,
             messages: Vec::new(),
             marked: Vec::new(),
+            program_calls: Vec::new(),
             index: None,
             fold: None,
         }
@@ -64,12 +67,19 @@ impl History {
                 "a message in the {given} format cannot join a conversation in the {own} format"
             )));
         }
-        if self.is_empty() && belongs_to_fixed_part(&message) {
+        if self.would_fix(&message) {
             self.fixed.push(message);
-        } else {
-            self.marked.extend(message.shape.cache_marker.as_ref().map(|_| self.len()));
-            self.messages.push(message);
+            return Ok(());
         }
+        self.marked.extend(message.shape.cache_marker.as_ref().map(|_| self.len()));
+        let is_answered = |id: &mut u64| message.shape.results.contains(id);
+        let answered = Vec::from_iter(self.program_calls.extract_if(.., is_answered));
+        self.program_calls.extend(&message.ties().of_program);
+        self.messages.push(if answered.is_empty() {
+            message
+        } else {
+            message.read_by_program(&answered)
+        });
         Ok(())
     }
 
@@ -162,9 +172,10 @@ impl History {
     #[doc(hidden)]
     pub fn view_size(&self) -> ViewSize {
         let view = &self.view();
-        let uncertain: usize = view.iter().map(|message| message.shape.uncertain_tokens).sum();
-        let estimate = self.tokens_of(view);
-        ViewSize { estimate, firm: estimate - uncertain - self.tool_tokens }
+        // A provider may skip what comes before its own compaction.
+        let read = &view[view.iter().rposition(Message::is_vendors_compaction).unwrap_or(0)..];
+        let firm = self.system_tokens + read.iter().map(Message::firm_tokens).sum::<usize>();
+        ViewSize { estimate: self.tokens_of(view), firm }
     }
 
     pub(crate) fn pinned_tokens(&self) -> usize {

@@ -1,16 +1,20 @@
 //! A conversation: its history, the record of a fold, and the view that the two give.
 
 pub(crate) mod cuts;
+mod edited;
 mod fold;
 pub(crate) mod fold_text;
 mod history;
 mod identity;
 mod markdown;
+mod outline;
 pub(crate) mod pairing;
 mod parts;
 pub(crate) mod passages;
 mod read_cache;
+mod references;
 mod request;
+pub(crate) mod standing;
 mod stored_fold;
 mod view;
 
@@ -18,6 +22,7 @@ pub use cuts::count_turns;
 pub use fold::{Fold, Summary};
 pub use history::History;
 pub use identity::{MessageId, chain_ids, handle};
+pub use outline::{Anchor, Habits, Mismatch, Outline};
 pub use parts::HistoryParts;
 pub use read_cache::ReadCache;
 pub use request::Request;

@@ -2,7 +2,7 @@
 //! that is not so, and a provider refuses them on every later request.
 
 use crate::text::{fenced, fingerprint};
-use crate::wire::part::{Part, plain_text};
+use crate::wire::part::Part;
 use crate::wire::{Message, Role, ToolCall, ToolResult};
 
 /// `messages` with abandoned calls closed and stray results turned into text. Calls at the very
@@ -10,11 +10,17 @@ use crate::wire::{Message, Role, ToolCall, ToolResult};
 pub(crate) fn repair(messages: &[Message]) -> Vec<Message> {
     let mut repaired: Vec<Message> = Vec::with_capacity(messages.len());
     let mut open: Vec<u64> = Vec::new();
+    // Calls that have had a result, and are to get another.
+    let mut running: Vec<u64> = Vec::new();
     let mut turn = 0..0;
     // As text, stray results would part the real ones from their calls, so they wait.
     let mut strays = Vec::new();
     for (at, original) in messages.iter().enumerate() {
+        open.extend(running.extract_if(.., |id| original.shape.results.contains(id)));
         let message = answer(original, &mut open);
+        running.extend(
+            message.shape.results.iter().filter(|id| message.ties().still_running.contains(id)),
+        );
         if message.role() != original.role() && !message.format().wire().results_share_a_message() {
             strays.push(message);
             continue;
@@ -78,7 +84,7 @@ fn answer(message: &Message, open: &mut Vec<u64>) -> Message {
     }
     let as_text = |part: &Part| match part {
         Part::Result(result) => {
-            let output = fenced(&plain_text(&result.content));
+            let output = fenced(&result.text());
             Some(format!("A tool's result that came without its call:\n{output}"))
         }
         _ => None,
@@ -115,7 +121,9 @@ fn close(messages: &mut Vec<Message>, turn: std::ops::Range<usize>, mut open: Ve
             let Some(at) = open.iter().position(|id| *id == fingerprint(&call.id)) else {
                 continue;
             };
-            open.remove(at);
+            if message.ties().still_running.contains(&open.remove(at)) {
+                continue;
+            }
             let result = ToolResult::interrupted(call.id);
             match format.wire().special_result(&message.fields(), &result) {
                 Some(json) => closers.push(Message::built(format, json)),

@@ -4,12 +4,11 @@
 use std::borrow::Cow;
 
 use crate::conversation::fold_text;
-use crate::text::shorten;
-use crate::wire::part::{Part, plain_text};
+use crate::wire::part::{Part, plain_text, readable_json};
 use crate::wire::{Message, Role};
 
-/// Provider-run tools leave blocks that are mostly ciphertext.
-const OPAQUE_BYTES: usize = 2000;
+/// The source of a block that only its provider understands.
+pub(crate) const PROVIDER_DATA: &str = "provider data";
 
 /// One piece of a message, with who or what it is from.
 pub(crate) struct Passage<'a> {
@@ -23,6 +22,7 @@ pub(crate) fn passages(message: &Message) -> Vec<Passage<'_>> {
     let speaker = match message.role() {
         Role::System => "system",
         Role::Assistant => "assistant",
+        Role::User if message.ties().is_from_agent => "another agent",
         Role::User | Role::Tool => "user",
     };
     let mut passages = Vec::new();
@@ -46,15 +46,10 @@ pub(crate) fn passages(message: &Message) -> Vec<Passage<'_>> {
             }
             Part::Result(result) => {
                 let source = if result.failed { "tool error" } else { "tool result" };
-                add(source, plain_text(&result.content), true);
+                add(source, result.text(), true);
             }
-            Part::Opaque(node) => {
-                add(
-                    "provider data",
-                    shorten(&node.compact(), OPAQUE_BYTES).into_owned().into(),
-                    true,
-                );
-            }
+            Part::Document(parts) => add("attached text", plain_text(parts), true),
+            Part::Opaque(node) => add(PROVIDER_DATA, readable_json(*node).into(), true),
             Part::Reasoning(_) => {}
         }
     }

@@ -47,7 +47,7 @@ impl ReadCache {
             return Ok(Message::known(source, span, shape));
         }
         let message = Message::within(format, source, span)?;
-        if message.shape.is_vendors {
+        if message.ties().is_reference {
             return Err("it stands for history that only its provider can read".into());
         }
         self.messages.insert(key, Arc::clone(&message.shape));

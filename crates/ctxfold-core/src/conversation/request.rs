@@ -3,27 +3,32 @@
 use std::sync::Arc;
 
 use super::{History, ReadCache};
-use crate::json::{Node, Object};
+use crate::json::{Node, Object, splice};
 use crate::wire::envelope::Envelope;
-use crate::wire::{Format, Message, OutputCap};
+use crate::wire::{Format, Message, OutputCap, Terms};
 
 /// A request whose messages can be replaced by a view.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub(crate) source: Arc<String>,
     envelope: Envelope,
+    has_addition: bool,
     /// The model that it names, or nothing.
     pub model: String,
+    /// What else it asks of the provider.
+    pub terms: Terms,
     /// Its messages, and the fold to send in their place.
     pub history: History,
 }
 
 impl Request {
     /// Reads a body in this format. `None` means that it must be passed on as it is: we cannot read
-    /// it, or its provider holds or compacts part of its history.
+    /// it, or its provider holds part of its history.
     pub fn parse(format: Format, source: Arc<String>, cache: &ReadCache) -> Option<Self> {
         let key = format.wire().messages_key();
-        let (body, entries) = Object::around_items(&source, key).filter(|(b, _)| !is_vendors(b))?;
+        let (body, entries) = Object::around_items(&source, key)?;
+        let terms =
+            Some(format.wire().terms(&body)).filter(|terms| !terms.continues_held_history)?;
         let list =
             body.get(key).filter(|list| list.is_array() || list.is_string() && key == "input")?;
         let mut history = History::new(format);
@@ -37,12 +42,24 @@ impl Request {
         }
         let envelope = Envelope::read(&source, &body, list, format);
         let model = body.string("model").unwrap_or_default().into_owned();
-        Some(Self { source, envelope, model, history })
+        Some(Self { source, envelope, has_addition: false, model, terms, history })
     }
 
     /// Keeps its folds from telling the model to use its recall tool.
     pub fn hide_recall(&mut self) {
         self.history.recall_tool = None;
+    }
+
+    /// Adds a block of text to its first message. Call it before a fold is put in force.
+    pub fn add_to_opening(&mut self, text: &str) {
+        let (mut history, messages) = (self.history.without_messages(), self.history.since(0));
+        let Some((first, rest)) = messages.split_first() else { return };
+        let first = first
+            .with_blocks(&[first.blocks(), vec![first.format().wire().text_block(text)]].concat());
+        if [first].iter().chain(rest).try_for_each(|message| history.push(message.clone())).is_ok()
+        {
+            (self.history, self.has_addition) = (history, true);
+        }
     }
 
     /// Its output cap.
@@ -52,10 +69,29 @@ impl Request {
 
     /// The body to send, with the view and with this output cap. `None` if that is the body that came.
     pub fn body(&self, cap: Option<usize>) -> Option<String> {
-        let view = self.history.fold().map(|_| self.history.view());
+        let is_changed = self.history.fold().is_some() || self.has_addition;
+        let view = is_changed.then(|| self.history.view());
         let lowered = cap.filter(|_| cap != self.output_cap().asked);
         (view.is_some() || lowered.is_some())
             .then(|| self.envelope.write(&self.source, view.as_deref().map(list_of), lowered))
+    }
+
+    /// [`Request::body`] for a stream that [lacks usage](Terms::lacks_usage), asking for that.
+    pub fn body_asking_for_usage(&self, cap: Option<usize>) -> Option<String> {
+        let changed = self.body(cap);
+        let text = changed.as_ref().unwrap_or(&self.source);
+        let body = Node::trusted(text.trim()).object()?;
+        let edit = match body.fields().filter(|(key, _)| *key == "stream_options").last() {
+            Some((_, own)) => (
+                own.span_in(text),
+                own.object().unwrap_or_default().with("include_usage", Some("true")),
+            ),
+            None => {
+                let end = text.rfind('}')?;
+                (end..end, r#","stream_options":{"include_usage":true}"#.into())
+            }
+        };
+        Some(splice(text, vec![edit]))
     }
 
     pub(crate) fn with_messages(&self, messages: &[Message]) -> String {
@@ -67,13 +103,4 @@ impl Request {
 fn list_of(messages: &[Message]) -> Vec<&str> {
     let items = messages.iter().flat_map(|message| [",", message.json()]).skip(1);
     ["["].into_iter().chain(items).chain(["]"]).collect()
-}
-
-fn is_vendors(body: &Object) -> bool {
-    let manages =
-        body.get("context_management").is_some_and(|edits| edits.raw().contains("\"compact"));
-    manages
-        || ["previous_response_id", "conversation", "compaction"]
-            .iter()
-            .any(|key| body.get(key).is_some())
 }

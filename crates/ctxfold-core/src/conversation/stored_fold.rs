@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Fold, Summary};
+use crate::conversation::{Fold, Outline, Summary};
 use crate::error::Error;
 use crate::wire::{Format, Message};
 
@@ -18,6 +18,8 @@ struct Stored {
     carried: Vec<String>,
     clipped: Vec<(usize, String)>,
     summary: Option<(usize, String)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    outline: Option<Outline>,
 }
 
 #[doc(hidden)]
@@ -38,6 +40,7 @@ impl Fold {
                 .map(|(position, message)| (*position, json(message)))
                 .collect(),
             summary: self.summary.clone().map(|summary| (summary.through, summary.text)),
+            outline: self.outline.as_deref().cloned(),
         };
         serde_json::to_string(&stored).unwrap_or_default()
     }
@@ -61,6 +64,7 @@ impl Fold {
             carried: stored.carried.into_iter().map(message).collect::<Result<_, _>>()?,
             clipped: clipped.collect::<Result<_, Error>>()?,
             summary: stored.summary.map(|(through, text)| Summary::new(text, through)),
+            outline: stored.outline.map(Into::into),
         })
     }
 

@@ -21,6 +21,12 @@ impl ViewSize {
     pub fn estimated(estimate: usize) -> Self {
         Self { estimate, firm: 0 }
     }
+
+    /// This size, for a provider that may leave out any part of the view.
+    #[must_use]
+    pub fn doubtful(self) -> Self {
+        Self::estimated(self.estimate)
+    }
 }
 
 pub(crate) fn project(history: &History, fold: Option<&Fold>) -> Vec<Message> {
@@ -30,7 +36,7 @@ pub(crate) fn project(history: &History, fold: Option<&Fold>) -> Vec<Message> {
         return view;
     };
 
-    let mut tail = history.since(fold.cut).to_vec();
+    let mut tail = history.tail(fold.cut, fold.folded, fold.made_at);
     for (position, clipped) in &fold.clipped {
         if let Some(kept) = position.checked_sub(fold.cut).and_then(|at| tail.get_mut(at)) {
             *kept = clipped.marked_like(Some(kept));
@@ -38,16 +44,22 @@ pub(crate) fn project(history: &History, fold: Option<&Fold>) -> Vec<Message> {
     }
     let mut rest = pairing::repair(&tail);
 
+    let carried = fold.carried.iter().cloned();
+    let (compaction, carried): (Vec<_>, Vec<_>) = carried.partition(Message::is_vendors_compaction);
+    let follow_note = history.format().wire().system_follows_user();
     if let Some(note) = &fold.note {
         let note = note.marked_like(history.last_marked_before(fold.cut));
-        match rest.first_mut() {
+        let is_parted = follow_note && carried.iter().any(|message| message.role() != Role::System);
+        match rest.first_mut().filter(|first| !is_parted && !first.ties().is_from_agent) {
             // Many chat templates refuse two user messages in a row.
             Some(first) if first.role() == Role::User => *first = first.after(&note),
             _ => rest.insert(0, note),
         }
     }
-    let place = usize::from(history.format().wire().system_follows_user()).min(rest.len());
-    rest.splice(place..place, fold.carried.iter().cloned());
+    let place = usize::from(follow_note).min(rest.len());
+    rest.splice(place..place, carried);
+    // The provider may skip whatever comes before its own compaction.
+    view.extend(compaction);
     view.extend(rest);
     view
 }

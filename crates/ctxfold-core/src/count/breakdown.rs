@@ -60,6 +60,9 @@ impl Message {
     pub fn breakdown(&self) -> Breakdown {
         let mut sizes = Breakdown::default();
         for part in self.parts() {
+            if self.is_for_program(&part) {
+                continue;
+            }
             let in_media = media_tokens(&part);
             sizes.media += in_media;
             match part {

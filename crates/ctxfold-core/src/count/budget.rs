@@ -12,6 +12,10 @@ pub(crate) const FOLD_CEILING: f64 = 0.75;
 const BLIND_SHARE: f64 = 0.44;
 /// A lowered cap leaves this much for the count of the prompt to be wrong.
 const PROMPT_MARGIN: f64 = 1.1;
+/// A tokenizer can put our count off by a quarter, so only beyond that is it sure to be too much.
+const DOUBT_MARGIN: f64 = 1.25;
+/// Stands for the room in a window that is not known.
+const NO_LIMIT: usize = usize::MAX / 8;
 
 /// A window with its thresholds. The default has no window: compaction then halves its input.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -20,6 +24,14 @@ pub struct Budget {
     pub(crate) meter: Meter,
     /// Whether the provider refuses the view as it is, whatever its size.
     pub(crate) is_refused: bool,
+    /// A size at which to fold whatever the window. It is no limit, so nothing is clipped for it.
+    pub(crate) fold_at: Option<usize>,
+    /// Whether the view is about to be sent, so that a reply at its end is a prefill.
+    pub(crate) is_request: bool,
+    /// Whether a view that may be too large can be tried, since a refusal would be heard and cured.
+    pub(crate) may_try: bool,
+    /// Whether the provider is known to count the output cap against the window.
+    pub(crate) counts_cap: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +41,7 @@ struct Limits {
     ratio: f64,
 }
 
-/// One of the two rules of [`should_auto_compact`].
+/// A rule that makes a fold due. The first two are those of [`should_auto_compact`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Threshold {
@@ -37,6 +49,8 @@ pub enum Threshold {
     Ratio,
     /// The context leaves no more than the reserve.
     Reserve,
+    /// The context reaches a size that was chosen apart from the window.
+    Size,
 }
 
 /// A budget as it applies to one view, in estimated tokens beside the fixed part.
@@ -48,10 +62,13 @@ pub(crate) struct Room {
     pub(crate) trigger: usize,
     /// What may be taken before the request stops fitting.
     pub(crate) limit: usize,
+    /// What the firmly counted parts may take before the provider is sure to refuse the request.
+    /// It is 0 if no such request can be tried.
+    pub(crate) doubtful_limit: usize,
     /// Whether the view fits as it is.
     pub(crate) fits: bool,
     /// Whether the fixed part alone comes close to the trigger.
-    squeezed: bool,
+    pub(crate) squeezed: bool,
 }
 
 impl Budget {
@@ -84,9 +101,17 @@ impl Budget {
     /// A lower output cap, if the one that is asked for is above the reserve and would overflow the
     /// window beside a prompt of `tokens`.
     pub(crate) fn lowered_cap(&self, cap: OutputCap, tokens: usize) -> Option<usize> {
-        let free = |margin| Some(self.window()?.saturating_sub(share(tokens, margin)));
-        let lowered = free(PROMPT_MARGIN)?.max(self.reserve()).max(cap.least).max(1);
-        (free(1.0)? < cap.asked? && lowered < cap.asked?).then_some(lowered)
+        let (window, asked) = (self.window()?, cap.asked?);
+        let least = self.reserve().max(cap.least());
+        let lowered =
+            match (window.saturating_sub(share(tokens, PROMPT_MARGIN)).max(least), cap.thinking) {
+                // A change to the thinking budget empties the prompt cache, so it has only one lower value.
+                (lowered, Some(thinking)) if lowered <= thinking && self.counts_cap => least,
+                (lowered, thinking) => lowered.max(thinking.map_or(0, |thinking| thinking + 1)),
+            };
+        // If not even that makes it fit by our count, the provider may as well judge what was asked.
+        let helps = tokens.saturating_add(lowered) <= window || !self.may_try;
+        (tokens.saturating_add(asked) > window && lowered < asked && helps).then_some(lowered)
     }
 
     /// The model's window.
@@ -101,6 +126,10 @@ impl Budget {
 
     /// The smallest count for which [`Budget::should_compact`] holds.
     pub fn trigger(&self) -> Option<usize> {
+        self.window_trigger().into_iter().chain(self.fold_at).min()
+    }
+
+    fn window_trigger(&self) -> Option<usize> {
         let Limits { window, reserve, ratio } = self.limits?;
         Some(((window as f64 * ratio).ceil() as usize).min(window - reserve))
     }
@@ -108,16 +137,19 @@ impl Budget {
     /// [`should_auto_compact`] for this window; false if there is none.
     pub fn should_compact(&self, token_count: usize) -> bool {
         self.limits.is_some_and(|l| should_auto_compact(token_count, l.window, l.ratio, l.reserve))
+            || self.fold_at.is_some_and(|size| token_count >= size)
     }
 
     /// The threshold that a growing context reaches first.
     #[doc(hidden)]
     pub fn first_threshold(&self) -> Option<Threshold> {
-        let Limits { window, reserve, .. } = self.limits?;
-        Some(if self.trigger() == Some(window - reserve) && reserve > 0 {
-            Threshold::Reserve
-        } else {
-            Threshold::Ratio
+        let trigger = self.trigger()?;
+        Some(match self.limits {
+            _ if Some(trigger) != self.window_trigger() => Threshold::Size,
+            Some(Limits { window, reserve, .. }) if reserve > 0 && trigger == window - reserve => {
+                Threshold::Reserve
+            }
+            _ => Threshold::Ratio,
         })
     }
 
@@ -157,7 +189,7 @@ impl Budget {
     /// The room beside `fixed` for a view estimated at `total`.
     pub(crate) fn room(&self, fixed: usize, total: usize) -> Room {
         let used = total.saturating_sub(fixed);
-        let (Some(limits), Some(trigger)) = (self.limits, self.trigger()) else {
+        let Some(trigger) = self.trigger() else {
             let halved = share(total, BLIND_SHARE).saturating_sub(fixed);
             // When the fixed part is itself about half, only the rest can be halved.
             let goal = if halved >= used / 16 { halved } else { share(used, BLIND_SHARE) };
@@ -167,17 +199,22 @@ impl Budget {
                 used,
                 trigger,
                 limit: usize::MAX,
+                doubtful_limit: 0,
                 fits: !self.is_refused,
                 squeezed: false,
             };
         };
         let beside_fixed = |tokens| self.meter.estimate_for(tokens).saturating_sub(fixed);
-        let limit = beside_fixed(limits.window - limits.reserve);
+        let most = self.window().map_or(NO_LIMIT, |window| window - self.reserve());
+        let limit = beside_fixed(most);
+        let doubted = self.window().filter(|_| self.may_try);
+        let doubtful_limit = doubted.map_or(0, |window| beside_fixed(share(window, DOUBT_MARGIN)));
         // A fixed part near the trigger would otherwise force a fold on every step.
         let squeezed = beside_fixed(trigger) < self.meter.estimate_for(trigger) / 4;
-        let trigger = beside_fixed(trigger).max(if squeezed { limit / 2 } else { 0 });
-        let fits = !self.is_refused && self.meter.scaled(total) <= limits.window - limits.reserve;
-        Room { used, trigger, limit, fits, squeezed }
+        let least = if squeezed { limit.min(self.meter.estimate_for(trigger)) / 2 } else { 0 };
+        let trigger = beside_fixed(trigger).max(least);
+        let fits = !self.is_refused && self.meter.scaled(total) <= most;
+        Room { used, trigger, limit, doubtful_limit, fits, squeezed }
     }
 
     pub(crate) fn no_room(&self, fixed: usize) -> Error {
@@ -194,6 +231,6 @@ impl Room {
 
     /// Whether a view of `after` is worth a rewrite, which empties the prompt cache.
     pub(crate) fn gains(&self, after: usize) -> bool {
-        after <= share(self.used, 0.9) || !self.fits
+        after <= share(self.used, 0.9) || !self.fits && after <= self.limit
     }
 }

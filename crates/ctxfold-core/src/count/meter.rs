@@ -15,6 +15,8 @@ const PLAUSIBLE: std::ops::RangeInclusive<f64> = 0.6..=2.5;
 const FIRST_RATIO_MAX: f64 = 1.4;
 /// Ollama cuts an overlong prompt to about half its window; no tokenizer is that much denser.
 const TRUNCATED_BELOW: f64 = 0.55;
+/// Only one count in 200 is a multiple of 1,024 by chance, so for those a smaller gap is enough.
+const CUT_TO_WINDOW_BELOW: f64 = 0.8;
 const TRUNCATION_MIN_TOKENS: usize = 1000;
 
 /// Turns estimates into one model's token counts, learning from the usage that it reports.
@@ -53,7 +55,11 @@ impl Meter {
         if reported == 0 {
             return Measurement::Missing;
         }
-        if firm >= TRUNCATION_MIN_TOKENS && (reported as f64) < firm as f64 * TRUNCATED_BELOW {
+        let is_window_sized = reported.saturating_add(2) % 1024 <= 4;
+        let least = if is_window_sized { CUT_TO_WINDOW_BELOW * self.ratio() } else { 0.0 };
+        if firm >= TRUNCATION_MIN_TOKENS
+            && (reported as f64) < firm as f64 * least.max(TRUNCATED_BELOW)
+        {
             return Measurement::Truncated;
         }
         let (estimated, counted) = match self.anchor {

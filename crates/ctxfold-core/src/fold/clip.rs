@@ -1,9 +1,10 @@
-//! Shortening kept messages that are too large, without changing their shape.
+//! Shortening kept messages that are too large, without changing their shape. A call's arguments are
+//! never clipped, since a model takes its own calls for examples and would copy the marks into files.
 
 use std::ops::Range;
 
 use crate::conversation::fold_text::Pointer;
-use crate::json::{self, Node, object, quote, splice};
+use crate::json::{Node, quote, splice};
 use crate::text::clip::{MIN_CLIPPED_TOKENS, Notable, clip_text};
 use crate::text::notable_lines::{error_lines, rule_lines};
 use crate::text::{estimate_tokens, fair_cap, share};
@@ -12,8 +13,6 @@ use crate::wire::{Message, Role, total_tokens};
 
 /// Media may take this much of a tail that is short of room.
 const MEDIA_SHARE: f64 = 0.7;
-/// Larger arguments are clipped as one text, since clipping each string takes a second copy.
-const MAX_ARGUMENT_BYTES: usize = 8 << 20;
 
 /// A stretch of a message's JSON that can be made smaller.
 struct Piece<'a> {
@@ -25,7 +24,6 @@ struct Piece<'a> {
 
 enum Kind {
     Text(Notable),
-    Arguments,
     Media(&'static str),
 }
 
@@ -44,7 +42,9 @@ pub(crate) fn clip_messages(
     let mut pieces = Vec::new();
     for (at, message) in messages.iter().enumerate() {
         let notable = if message.role() == Role::User { rule_lines } else { error_lines };
-        collect(&message.parts(), at, notable, &mut pieces);
+        let mut parts = message.parts();
+        parts.retain(|part| !message.is_for_program(part));
+        collect(&parts, at, notable, &mut pieces);
     }
     let rigid = total.saturating_sub(pieces.iter().map(|piece| piece.tokens).sum());
     let mut left = tokens.saturating_sub(rigid);
@@ -68,7 +68,6 @@ pub(crate) fn clip_messages(
         let (message, pointer) = (&messages[at], pointer.to(first + at));
         let shorter = match kind {
             Kind::Text(notable) => quote(&clip_text(&node.text(), cap, &pointer, notable)),
-            Kind::Arguments => clip_arguments(node, cap, &pointer),
             Kind::Media(kind) => {
                 message.format().wire().text_block(&format!("[{kind} left out; {pointer}]"))
             }
@@ -91,52 +90,35 @@ fn collect<'a>(parts: &[Part<'a>], message: usize, notable: Notable, pieces: &mu
             Part::Reasoning(Reasoning { text: nodes, seal: Seal::None }) => {
                 pieces.extend(nodes.iter().map(|node| text(*node, Kind::Text(notable))));
             }
-            Part::Call(call) => {
-                pieces.extend(call.arguments.map(|node| text(node, Kind::Arguments)))
-            }
+            Part::Document(parts) => collect(parts, message, notable, pieces),
+            // Text cannot stand in for a computer call's screenshot.
+            Part::Media(media) if media.block.raw().contains("\"computer_screenshot\"") => {}
             Part::Result(result) => collect(&result.content, message, notable, pieces),
             Part::Media(media) => {
                 let kind = Kind::Media(media.kind);
                 pieces.push(Piece { message, node: media.block, tokens: media.tokens, kind });
             }
-            Part::Reasoning(_) | Part::Opaque(_) => {}
+            Part::Call(_) | Part::Reasoning(_) | Part::Opaque(_) => {}
         }
     }
 }
 
-/// Arguments that were JSON stay JSON, with their keys if shortening the strings is enough.
-fn clip_arguments(node: Node, tokens: usize, pointer: &str) -> String {
-    let text = node.text();
-    let parsed = Node::parse(&text).ok().filter(|parsed| parsed.is_object() || parsed.is_array());
-    let Some(parsed) = parsed else {
-        return quote(&clip_text(&text, tokens, pointer, error_lines));
-    };
-
-    let strings: Vec<_> =
-        parsed.strings().into_iter().map(|s| (s, estimate_tokens(s.raw()))).collect();
-    let frame = estimate_tokens(&text).saturating_sub(strings.iter().map(|(_, size)| size).sum());
-    let cap =
-        fair_cap(strings.iter().map(|(_, size)| *size), share(tokens.saturating_sub(frame), 0.97));
-    let shorter = if cap >= MIN_CLIPPED_TOKENS && frame < tokens && text.len() <= MAX_ARGUMENT_BYTES
-    {
-        let large = strings.iter().filter(|(_, size)| *size > cap);
-        let edits = large.map(|(s, _)| (s.span_in(&text), clip_quoted(&s.text(), cap, pointer)));
-        json::splice(&text, edits.collect())
-    } else {
-        object(&[("clipped_arguments", &clip_quoted(&text, tokens.saturating_sub(8), pointer))])
-    };
-    if node.is_string() { quote(&shorter) } else { shorter }
-}
-
-/// The model reads arguments with their escapes, so those count too.
-fn clip_quoted(text: &str, tokens: usize, pointer: &str) -> String {
-    let mut allowed = tokens;
-    loop {
-        let quoted = quote(&clip_text(text, allowed, pointer, error_lines));
-        let size = estimate_tokens(&quoted);
-        if size <= tokens || allowed == 0 {
-            return quoted;
+/// `message` with no arguments in those of its calls that are above `tokens`.
+pub(crate) fn without_large_arguments(message: &Message, tokens: usize) -> Message {
+    let emptied = |part: &Part| match part {
+        Part::Call(call) if part.tokens() > tokens => {
+            let arguments = call.arguments?;
+            Some((
+                arguments.span_in(message.json()),
+                if arguments.is_string() { "\"{}\"" } else { "{}" },
+            ))
         }
-        allowed = share(allowed, 0.97 * tokens as f64 / size as f64);
+        _ => None,
+    };
+    let edits = Vec::from_iter(message.parts().iter().filter_map(emptied));
+    if edits.is_empty() {
+        message.clone()
+    } else {
+        Message::built(message.format(), splice(message.json(), edits))
     }
 }

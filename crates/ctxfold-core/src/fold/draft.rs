@@ -4,25 +4,28 @@ use std::sync::Arc;
 
 use super::{Folded, Outcome, Unchanged};
 use crate::conversation::fold_text::{self, FoldText, Pointer};
-use crate::conversation::{Fold, History, Summary, cuts, pairing};
+use crate::conversation::{Fold, History, Summary};
 use crate::count::Budget;
 use crate::count::budget::Room;
 use crate::error::Error;
 use crate::fold::clip::clip_messages;
 use crate::ledger::{Index, Kept};
 use crate::text::clip::{MIN_CLIPPED_TOKENS, clip_text};
-use crate::text::{fair_cap, fenced};
-use crate::wire::Message;
+use crate::text::{fair_cap, fenced, share};
+use crate::wire::{Message, total_tokens};
 
 /// With less room than this, not even a line about what is missing would fit.
 const MIN_ROOM: usize = 40;
+/// Tools that were found on the way may take this much of the room below the trigger.
+const STANDING_SHARE: f64 = 0.5;
 
 pub(super) struct Draft<'a> {
     pub(super) history: &'a History,
     pub(super) budget: Budget,
     pub(super) room: Room,
-    /// The fixed part with the pinned text.
+    /// The fixed part, with the pinned text and the standing messages.
     pub(super) fixed: usize,
+    standing: Vec<(usize, Message)>,
     pub(super) index: Arc<Index>,
     pub(super) pointer: Pointer,
     handle: Option<String>,
@@ -37,7 +40,11 @@ impl<'a> Draft<'a> {
         handle: Option<&str>,
     ) -> Result<Self, Error> {
         let fixed = history.fixed_tokens() + history.pinned_tokens();
-        let room = budget.room(fixed, history.tokens());
+        let (index, total) = (history.indexed(), history.tokens());
+        let standing =
+            index.standing.within(share(budget.room(fixed, total).trigger, STANDING_SHARE));
+        let fixed = fixed + total_tokens(standing.iter().map(|(_, message)| message));
+        let room = budget.room(fixed, total);
         if !room.fits && (room.limit < MIN_ROOM || history.is_empty()) {
             return Err(budget.no_room(fixed));
         }
@@ -46,7 +53,8 @@ impl<'a> Draft<'a> {
             budget,
             room,
             fixed,
-            index: history.indexed(),
+            standing,
+            index,
             pointer: Pointer::new(history, handle),
             handle: handle.map(Into::into),
             start: history.fold().map_or(0, Fold::folded),
@@ -58,21 +66,12 @@ impl<'a> Draft<'a> {
         self.history.since(self.start)
     }
 
-    /// Whether a tail after `folded` messages cannot be kept as messages.
-    pub(super) fn is_bound(&self, folded: usize) -> bool {
-        self.budget.is_refused || cuts::is_bound(self.live(), folded - self.start)
-    }
-
-    /// Folding would part a call from results that are still to come.
-    pub(super) fn must_wait(&self, folded: usize) -> bool {
-        self.is_bound(folded) && pairing::is_pending(self.live())
-    }
-
     pub(super) fn carried_tokens(&self) -> usize {
         self.index.instructions(self.history.len()).map(|(_, message)| message.tokens()).sum()
     }
 
-    /// The system messages among the first `count`, within `tokens`. The oldest go first.
+    /// The standing messages among the first `count`, and the system messages within `tokens`, of
+    /// which the oldest go first.
     pub(super) fn carried(&self, count: usize, tokens: usize) -> Vec<Message> {
         let all: Vec<_> = self.index.instructions(count).collect();
         let cap =
@@ -81,9 +80,14 @@ impl<'a> Draft<'a> {
             (0..all.len()).find(|from| cap(*from) >= 2 * MIN_CLIPPED_TOKENS).unwrap_or(all.len());
         let cap = cap(from);
         let clipped = |(number, message): &(usize, &Message)| {
-            clip_messages(std::slice::from_ref(message), *number, cap, &self.pointer)
+            let message =
+                clip_messages(std::slice::from_ref(message), *number, cap, &self.pointer).pop()?;
+            (message.tokens() <= cap).then_some((*number, message))
         };
-        all[from..].iter().flat_map(clipped).filter(|message| message.tokens() <= cap).collect()
+        let standing = self.standing.iter().filter(|(number, _)| *number <= count).cloned();
+        let mut carried = Vec::from_iter(all[from..].iter().filter_map(clipped).chain(standing));
+        carried.sort_by_key(|(number, _)| *number);
+        carried.into_iter().map(|(_, message)| message).collect()
     }
 
     /// A note with its header and the summary, or an inherited one, within `tokens`.
@@ -128,6 +132,7 @@ impl<'a> Draft<'a> {
             carried: Vec::new(),
             clipped: Vec::new(),
             summary,
+            outline: None,
         }
     }
 
@@ -138,7 +143,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn conclude(&self, fold: Fold, mut kept: Kept) -> Outcome<Folded> {
         let size = self.size(&fold);
-        if !self.room.gains(size) {
+        if !self.room.gains(size) && !self.budget.is_refused {
             return Outcome::Unchanged(Unchanged::NothingToGain);
         }
         kept.recent_messages = self.history.len() - fold.folded;

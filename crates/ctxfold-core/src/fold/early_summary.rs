@@ -6,7 +6,7 @@
 use super::ledger_plan::summary_tokens_at;
 use super::tail_as_text::TailAsText;
 use crate::conversation::fold_text::Pointer;
-use crate::conversation::{Fold, History, Request, Summary};
+use crate::conversation::{Fold, History, Request, Summary, cuts};
 use crate::count::Budget;
 use crate::fold::SummaryOrder;
 use crate::fold::summary::{EARLIER, REASONING_TOKENS, instruction};
@@ -40,19 +40,25 @@ pub(crate) fn summary_to_start(
     });
     let largest = steps.map(crate::wire::total_tokens).max().unwrap_or(0);
     let lead = largest.clamp(share(room.trigger, LEAD_SHARE), share(room.trigger, MAX_LEAD_SHARE));
-    let has_steps = history
-        .since(history.fold().map_or(0, Fold::made_at))
-        .iter()
-        .any(|m| m.role() == Role::Assistant);
-    let is_near = budget.window().is_some() && room.used + lead >= room.trigger;
-    let tokens = summary_tokens_at(room.trigger).filter(|_| is_near && has_steps)?;
-    Some(SummaryOrder { through: history.len(), tokens })
+    if budget.trigger().is_none() || room.used + lead < room.trigger {
+        return None;
+    }
+    let (made_at, through) = (history.fold().map_or(0, Fold::made_at), history.to_summarise());
+    let is_reply = |number| history.message(number).is_some_and(|m| m.role() == Role::Assistant);
+    let is_ready = (made_at + 1..=through).any(is_reply) && !cuts::is_unfinished(recent);
+    let tokens = summary_tokens_at(room.trigger).filter(|_| is_ready)?;
+    Some(SummaryOrder { through, tokens })
 }
 
 /// What asking for this summary adds to the view.
 pub fn summary_request_tokens(history: &History, order: SummaryOrder, budget: &Budget) -> usize {
-    let room = budget.window().unwrap_or(0);
+    let room = known_room(budget).unwrap_or(0);
     ask(history, order, None, room, budget).map_or(0, |ask| estimate_tokens(&ask))
+}
+
+/// The window, or the least that it can be for an agent that would compact somewhat above the trigger.
+fn known_room(budget: &Budget) -> Option<usize> {
+    budget.window().or(budget.trigger().map(|trigger| share(trigger, 1.15)))
 }
 
 impl Request {
@@ -66,26 +72,25 @@ impl Request {
     ) -> Option<String> {
         let (history, format) = (&self.history, self.history.format());
         let body = Object::parse(&self.source).ok().filter(is_free_to_answer)?;
-        let thinking =
-            body.object("thinking").and_then(|thinking| thinking.get("budget_tokens")?.number());
-        let free = budget.window()?.checked_sub(share(budget.count(history), 1.05))?;
+        let (thinking, window) = (self.output_cap().thinking, known_room(budget)?);
+        let free = window.checked_sub(share(budget.count(history), 1.05))?;
         let least_cap = order.tokens + thinking.unwrap_or(0);
         let ask = ask(history, order, late, free.checked_sub(least_cap)?, budget)?;
         let most_cap =
             free.checked_sub(share(estimate_tokens(&ask), 1.3)).filter(|cap| *cap >= least_cap)?;
-        let cap = (order.tokens + thinking.unwrap_or(REASONING_TOKENS.min(budget.window()? / 16)))
-            .min(most_cap);
+        let cap =
+            (order.tokens + thinking.unwrap_or(REASONING_TOKENS.min(window / 16))).min(most_cap);
 
         let mut view = history.view();
+        let unsettled = view.split_off(view.len().checked_sub(history.len() - order.through)?);
         let last = view.pop()?;
+        let marked = unsettled.iter().rfind(|message| message.shape.cache_marker.is_some());
+        let last = last.marked_like(marked);
         match last.role() {
-            Role::Tool if !format.wire().results_share_a_message() => {
-                view.extend([last, Message::user(format, &ask)])
-            }
-            Role::Tool | Role::User => view.push(
+            Role::Tool if format.wire().results_share_a_message() => view.push(
                 last.with_blocks(&[last.blocks(), vec![format.wire().text_block(&ask)]].concat()),
             ),
-            Role::Assistant | Role::System => return None,
+            _ => view.extend([last, Message::user(format, &ask)]),
         }
         let cap = cap.to_string();
         let caps = format.wire().output_cap_keys().iter().filter(|key| body.get(key).is_some());
@@ -121,7 +126,7 @@ fn ask(
     let missing = fold.map_or(0, Fold::folded).saturating_sub(covered);
     let gap = TailAsText::new(&history.since(covered)[..missing], covered + 1).text_only();
     let room = share(room, 0.75).checked_sub(estimate_tokens(&start) + estimate_tokens(&end))?;
-    let allowed = share(budget.window()?, GAP_SHARE).max(gap.least_tokens());
+    let allowed = share(known_room(budget)?, GAP_SHARE).max(gap.least_tokens());
     match missing {
         0 => Some(start + &end),
         _ if gap.least_tokens() > room => None,

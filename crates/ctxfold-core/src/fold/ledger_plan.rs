@@ -1,18 +1,18 @@
 //! The default strategy: how its room is shared out, and the fold that it writes.
 
 use super::draft::{Draft, WORDS_INTRO};
+use super::tail::Tail;
 use super::tail_as_text::TailAsText;
 use super::{Folded, Outcome, Unchanged};
 use crate::conversation::fold_text::{self, FRAME_TOKENS, FoldText};
 use crate::conversation::{Fold, History, Summary, cuts};
-use crate::count::Budget;
+use crate::count::{Budget, Threshold};
 use crate::error::Error;
 use crate::fold::SummaryOrder;
-use crate::fold::clip::clip_messages;
 use crate::ledger::{self, Kept, Seen, WordRoom};
 use crate::text::clip::MIN_CLIPPED_TOKENS;
 use crate::text::{estimate_tokens, fair_cap, head, share};
-use crate::wire::{Role, total_tokens};
+use crate::wire::Role;
 
 /// Shares of the room below the trigger: the tail, and the summary, words and ledger. In replays a
 /// token of ledger keeps more of what is needed next than a token of tail, and each further
@@ -23,10 +23,18 @@ const FACTS_SHARE: f64 = 0.32;
 /// the facts get this much if it is within this share.
 const FACTS_TOKENS: usize = 2500;
 const MAX_FACTS_SHARE: f64 = 0.5;
-/// An opening, request or step up to this share stays whole; a larger one is clipped well below
-/// it, since it is no longer exact anyway.
+/// An opening, request or reply up to this share stays whole; a larger one is clipped well below
+/// it, since it is no longer exact anyway. The newest messages stay whole whenever they can.
 const WHOLE_SHARE: f64 = 0.4;
 const CLIPPED_SHARE: f64 = 0.3;
+/// Beside newest messages that are larger, the rest of a fold has this share if the window allows,
+/// and the least that is of use if it does not. The next fold has all its room again.
+const BESIDE_NEWEST_SHARE: f64 = 0.45;
+const LEAST_BESIDE_NEWEST: usize = 600;
+/// What the user asked for is part of that least, up to this share.
+const LEAST_WORDS_SHARE: f64 = 0.1;
+/// It fills no more of the room than this, since our count of the large message may be low.
+const SAFE_SHARE: f64 = 0.88;
 const CARRIED_SHARE: f64 = 0.2;
 /// A model reads a longer ledger no better, and it is paid for on every step.
 const MAX_FACTS_TOKENS: usize = 28_000;
@@ -52,8 +60,14 @@ const LEDGER_INTRO: &str =
 pub struct LedgerPlan<'a> {
     draft: Draft<'a>,
     folded: usize,
-    /// What the tail takes, whole.
-    tail_tokens: usize,
+    tail: Tail,
+}
+
+/// What a fold's view may take, and how much of that is the end of the tail, which stays whole.
+#[derive(Clone, Copy)]
+struct Goal {
+    tokens: usize,
+    whole: Option<usize>,
 }
 
 /// The tokens for each part of a fold.
@@ -76,20 +90,19 @@ impl<'a> LedgerPlan<'a> {
     ) -> Result<Outcome<Self>, Error> {
         let draft = Draft::new(history, budget, handle)?;
         let folded = draft.start + choose_cut(&draft, keep);
-        if draft.must_wait(folded) {
+        let Some(tail) = Tail::new(&draft, folded) else {
             return Ok(Outcome::Unchanged(Unchanged::ResultsPending));
-        }
-        let tail = history.since(folded);
-        let tail_tokens = match draft.is_bound(folded) {
-            true => TailAsText::new(tail, folded + 1).tokens(),
-            false => total_tokens(tail),
         };
-        let plan = Self { draft, folded, tail_tokens };
-        let (room, layout) = (plan.draft.room, plan.layout(plan.draft.room.ceiling()));
+        let plan = Self { draft, folded, tail };
+        let (room, goal) = (plan.draft.room, plan.goal());
+        let layout = plan.layout(goal);
         let least =
             layout.tail + layout.opening + layout.current + layout.carried + FRAME_TOKENS / 2;
-        let nothing_new = folded == plan.draft.start && room.used <= room.ceiling();
-        if room.fits && (nothing_new || !room.gains(least)) {
+        let nothing_new = folded == plan.draft.start && room.used <= goal.tokens;
+        // One step later the large message can be folded too, so that one fold does for both.
+        let can_wait = goal.tokens >= room.trigger && room.fits && budget.is_request;
+        let may_fit = room.fits || goal.tokens > room.limit && !budget.is_refused;
+        if may_fit && (nothing_new || can_wait || !room.gains(least)) {
             return Ok(Outcome::Unchanged(Unchanged::NothingToGain));
         }
         Ok(Outcome::Ready(plan))
@@ -97,7 +110,7 @@ impl<'a> LedgerPlan<'a> {
 
     /// The summary worth asking for, if any.
     pub fn summary_order(&self) -> Option<SummaryOrder> {
-        let tokens = summary_tokens(self.layout(self.draft.room.ceiling()).facts);
+        let tokens = summary_tokens(self.layout(self.goal()).facts);
         let covered =
             self.draft.history.fold().and_then(Fold::summary).map_or(0, |summary| summary.through);
         let is_worthwhile =
@@ -109,25 +122,65 @@ impl<'a> LedgerPlan<'a> {
     pub fn finish(&self, summary: Option<Summary>) -> Result<Outcome<Folded>, Error> {
         let draft = &self.draft;
         let summary = summary.or_else(|| draft.history.fold()?.summary().cloned());
-        let mut allowed = draft.room.ceiling();
-        for _ in 0..ATTEMPTS {
-            let layout = self.layout(allowed);
-            if let Some(bare) = self.starves(&layout).then(|| self.bare(summary.clone())).flatten()
-            {
-                return Ok(draft.conclude(bare, Kept::default()));
-            }
-            let (fold, kept) = self.write(&layout, summary.clone());
-            let size = draft.size(&fold);
-            if size <= draft.room.ceiling() {
-                return Ok(draft.conclude(fold, kept));
-            }
-            allowed = share(allowed, (0.95 * draft.room.ceiling() as f64 / size as f64).max(0.7));
+        let goal = self.goal();
+        let clipping = goal.whole.filter(|_| !draft.room.fits).map(|_| self.goal_with_clipping());
+        let mut goals = [goal].into_iter().chain(clipping);
+        if let Some((fold, kept)) = goals.find_map(|goal| self.write_within(goal, &summary)) {
+            return Ok(draft.conclude(fold, kept));
         }
         if draft.room.fits {
             return Ok(Outcome::Unchanged(Unchanged::NothingToGain));
         }
+        if cuts::open_server_call(draft.live()).is_some() {
+            return Ok(Outcome::Unchanged(Unchanged::ResultsPending));
+        }
         let bare = self.bare(summary).ok_or_else(|| draft.budget.no_room(draft.fixed))?;
         Ok(draft.conclude(bare, Kept::default()))
+    }
+
+    /// The trigger is a reason to fold, never to clip. So the newest messages stay whole if they fit
+    /// the window beside the least of a fold, or if they may and the provider can be asked.
+    fn goal(&self) -> Goal {
+        let (Draft { room, budget, .. }, tail) = (&self.draft, &self.tail);
+        let is_all_whole = budget.first_threshold() == Some(Threshold::Size)
+            && tail.tokens() + room.ceiling() <= room.limit;
+        let whole = if is_all_whole { tail.tokens() } else { tail.newest_tokens };
+        let words = self.draft.index.words.needs(self.folded);
+        let asked = (words.opening + words.current).min(share(room.trigger, LEAST_WORDS_SHARE));
+        let least = (LEAST_BESIDE_NEWEST + asked)
+            .min(room.used.saturating_sub(whole) + FRAME_TOKENS * usize::from(self.folded > 0));
+        let may_fit =
+            whole + least <= room.limit || tail.newest_firm_tokens() + least <= room.doubtful_limit;
+        if budget.trigger().is_none() || !may_fit {
+            return self.goal_with_clipping();
+        }
+        let spare = share(room.limit, SAFE_SHARE).saturating_sub(whole);
+        let beside = share(room.trigger, BESIDE_NEWEST_SHARE).min(spare).max(least);
+        let is_large = whole > share(room.trigger, WHOLE_SHARE);
+        Goal { tokens: if is_large { whole + beside } else { room.ceiling() }, whole: Some(whole) }
+    }
+
+    fn goal_with_clipping(&self) -> Goal {
+        Goal { tokens: self.draft.room.ceiling(), whole: None }
+    }
+
+    fn write_within(&self, goal: Goal, summary: &Option<Summary>) -> Option<(Fold, Kept)> {
+        let (whole, mut allowed) = (goal.whole.unwrap_or(0), goal);
+        for _ in 0..ATTEMPTS {
+            let layout = self.layout(allowed);
+            let is_starved = goal.whole.is_none() && self.starves(&layout);
+            if let Some(bare) = is_starved.then(|| self.bare(summary.clone())).flatten() {
+                return Some((bare, Kept::default()));
+            }
+            let (fold, kept) = self.write(&layout, goal.whole.is_some(), summary.clone());
+            let size = self.draft.size(&fold);
+            if size <= goal.tokens {
+                return (goal.whole.is_none() || !self.starves(&layout)).then_some((fold, kept));
+            }
+            let factor = 0.95 * (goal.tokens - whole) as f64 / (size - whole) as f64;
+            allowed.tokens = whole + share(allowed.tokens - whole, factor.max(0.7));
+        }
+        None
     }
 
     /// Whether the window is so small that headings would crowd out the opening or the tail.
@@ -136,10 +189,8 @@ impl<'a> LedgerPlan<'a> {
         let draft = &self.draft;
         let opening = draft.index.words.needs(self.folded).opening;
         let is_short = layout.opening < opening.min(MIN_PART_TOKENS)
-            || layout.tail < self.tail_tokens.min(MIN_PART_TOKENS);
-        is_short
-            && draft.budget.window().is_some()
-            && !crate::conversation::pairing::is_pending(draft.live())
+            || layout.tail < self.tail.tokens().min(MIN_PART_TOKENS);
+        is_short && draft.budget.window().is_some() && !cuts::is_unfinished(draft.live())
     }
 
     /// Whether more than the opening is folded.
@@ -152,10 +203,11 @@ impl<'a> LedgerPlan<'a> {
                 .any(|m| m.role() == Role::Assistant || fold_text::opens(m))
     }
 
-    fn layout(&self, ceiling: usize) -> Layout {
-        let (draft, room) = (&self.draft, self.draft.room);
+    fn layout(&self, goal: Goal) -> Layout {
+        let (draft, room, whole) = (&self.draft, self.draft.room, goal.whole.unwrap_or(0));
+        let ceiling = goal.tokens - whole;
         let has_note =
-            self.folded > 0 || draft.is_bound(self.folded) || !draft.history.pinned().is_empty();
+            self.folded > 0 || self.tail.is_bound() || !draft.history.pinned().is_empty();
         let left = ceiling.saturating_sub(if has_note { FRAME_TOKENS.min(ceiling / 3) } else { 0 });
         let bounded =
             |tokens| match tokens <= share(room.trigger, WHOLE_SHARE) || !self.folds_steps() {
@@ -164,51 +216,31 @@ impl<'a> LedgerPlan<'a> {
             };
         let words = draft.index.words.needs(self.folded);
         let carried = draft.carried_tokens().min(share(room.trigger, CARRIED_SHARE));
-        let wanted =
-            [bounded(self.tail_tokens), bounded(words.opening), bounded(words.current), carried];
+        let wanted = [
+            bounded(self.tail.tokens() - whole),
+            bounded(words.opening),
+            bounded(words.current),
+            carried,
+        ];
         let cap = fair_cap(wanted, if self.folds_steps() { share(left, 0.87) } else { left });
         let [tail, opening, current, carried] = wanted.map(|tokens| tokens.min(cap));
 
         let taken = tail + opening + current + carried;
         let facts = facts_tokens(room.trigger.min(room.used));
-        let worthwhile = share(room.used, 0.8).saturating_sub(taken + FRAME_TOKENS);
+        let worthwhile = share(room.used, 0.8).saturating_sub(whole + taken + FRAME_TOKENS);
         let facts = facts.min(left - taken).min(worthwhile).min(MAX_FACTS_TOKENS);
-        Layout { tail, opening, current, carried, facts }
+        Layout { tail: tail + whole, opening, current, carried, facts }
     }
 
-    fn write(&self, layout: &Layout, summary: Option<Summary>) -> (Fold, Kept) {
+    fn write(&self, layout: &Layout, keeps_newest: bool, summary: Option<Summary>) -> (Fold, Kept) {
         let (draft, folded) = (&self.draft, self.folded);
         let (history, pointer) = (draft.history, &draft.pointer);
         let mut note = draft.note(folded, summary.as_ref(), layout.facts / 2);
         let (mut fold, mut kept, mut seen) =
             (draft.fold(folded, summary), Kept::default(), Seen::default());
 
-        let tail = history.since(folded);
-        let clipped = (!draft.is_bound(folded))
-            .then(|| clip_messages(tail, folded + 1, layout.tail, pointer));
-        let (latest, tail_media) = match clipped
-            .filter(|clipped| total_tokens(clipped) <= layout.tail + layout.tail / 20)
-        {
-            Some(clipped) => {
-                clipped.iter().for_each(|message| seen.add_message(message));
-                let changed = clipped
-                    .into_iter()
-                    .zip(tail)
-                    .zip(folded..)
-                    .filter(|((new, old), _)| new != *old);
-                fold.clipped =
-                    changed.map(|((new, _), position)| (position, new.unmarked())).collect();
-                Default::default()
-            }
-            None => {
-                fold.cut = history.len();
-                let latest = TailAsText::new(tail, folded + 1);
-                if latest.tokens() <= layout.tail {
-                    tail.iter().for_each(|message| seen.add_message(message));
-                }
-                latest.write(layout.tail, pointer)
-            }
-        };
+        let (latest, shown) = self.tail.write(&mut fold, layout.tail, keeps_newest, pointer);
+        shown.iter().for_each(|message| seen.add_message(message));
         fold.carried = draft.carried(fold.cut, layout.carried);
         if fold.cut == 0 && history.pinned().is_empty() {
             return (fold, kept);
@@ -226,14 +258,14 @@ impl<'a> LedgerPlan<'a> {
         note.section(fold_text::WORDS, WORDS_INTRO, &words.text);
         kept.user_messages = words.count;
 
-        [&words.text, &latest].into_iter().for_each(|text| seen.add_text(text));
+        [&words.text, &latest.text].into_iter().for_each(|text| seen.add_text(text));
         history.fixed().iter().chain(&fold.carried).for_each(|message| seen.add_message(message));
         if self.folds_steps() || !fold.clipped.is_empty() {
             let ledger = ledger::write(&draft.index, folded, left - others, seen, &mut kept);
             note.section(fold_text::LEDGER, LEDGER_INTRO, &ledger);
         }
-        TailAsText::add_to(&mut note, &latest);
-        fold.note = Some(draft.user_message(&note.finish(), &[words.media, tail_media].concat()));
+        TailAsText::add_to(&mut note, &latest.text);
+        fold.note = Some(draft.user_message(&note.finish(), &[words.media, latest.media].concat()));
         (fold, kept)
     }
 
@@ -241,14 +273,15 @@ impl<'a> LedgerPlan<'a> {
     /// the newest message.
     fn bare(&self, summary: Option<Summary>) -> Option<Fold> {
         let (draft, history) = (&self.draft, self.draft.history);
-        let latest = TailAsText::new(history.since(self.folded), self.folded + 1);
+        let latest = self.tail.last_text();
         let opening = draft.index.words.request();
         let mut bytes = draft.room.limit.min(1 << 20) * 2;
         loop {
-            let cut = [opening, latest.last_text()].map(|text| format!("{}…", head(text, bytes)));
+            let cut = [opening, &latest].map(|text| format!("{}…", head(text, bytes)));
             let text = FoldText::bare(&[history.pinned(), &cut].concat().join("\n\n"));
             let mut fold = draft.fold(self.folded, summary.clone());
             (fold.cut, fold.note) = (history.len(), Some(draft.user_message(&text, &[])));
+            fold.carried = draft.carried(fold.cut, 0);
             let size = draft.size(&fold);
             if size <= draft.room.ceiling() || bytes == 0 {
                 return (size <= draft.room.limit).then_some(fold);
@@ -287,11 +320,14 @@ fn choose_cut(draft: &Draft, keep: Option<usize>) -> usize {
         tokens <= allowed
     });
     let earliest = earliest.max(live.len() - within.count());
-    if keep == Some(0) && earliest == live.len() && !crate::conversation::pairing::is_pending(live)
-    {
+    if keep == Some(0) && earliest == live.len() && !cuts::is_unfinished(live) {
         return earliest;
     }
     let mut cuts = cuts::legal(live);
     cuts.retain(|cut| live[*cut].role() == Role::Assistant || keep.is_some() && *cut >= earliest);
+    if draft.budget.is_request {
+        // A prefill is no step of its own, so the messages that it answers stay too.
+        cuts.retain(|cut| *cut <= cuts::newest(live));
+    }
     cuts.iter().find(|cut| **cut >= earliest).or(cuts.last()).copied().unwrap_or(0)
 }

@@ -8,6 +8,7 @@ mod ledger_plan;
 mod reason;
 mod simple_plan;
 mod summary;
+mod tail;
 mod tail_as_text;
 
 use std::fmt;
@@ -37,7 +38,7 @@ pub enum Outcome<T> {
 pub enum Unchanged {
     /// The view fits, and no fold would be smaller by enough to pay for a rewrite.
     NothingToGain,
-    /// The last step has signed reasoning and still waits for tool results.
+    /// The last step has signed reasoning, and still waits for a tool of the client's or the provider's.
     ResultsPending,
 }
 

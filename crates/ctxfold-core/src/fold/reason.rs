@@ -24,6 +24,7 @@ impl fmt::Display for Reason {
             Self::Requested => "on request",
             Self::Reached(Threshold::Reserve) => "the reserve was reached",
             Self::Reached(Threshold::Ratio) => "the trigger ratio was reached",
+            Self::Reached(Threshold::Size) => "the size to fold at was reached",
             Self::Overflow => "the provider refused it as too long",
             Self::Signature => "the provider refused earlier reasoning",
         })

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::draft::{Draft, WORDS_INTRO};
+use super::tail::Tail;
 use super::tail_as_text::TailAsText;
 use super::{Folded, Outcome, Unchanged};
 use crate::conversation::fold_text::{self, FRAME_TOKENS};
@@ -12,7 +13,7 @@ use crate::error::Error;
 use crate::fold::SummaryOrder;
 use crate::ledger::{Kept, WordRoom};
 use crate::text::share;
-use crate::wire::{Message, Role, total_tokens};
+use crate::wire::{Message, Role};
 
 /// Shares of the room below the trigger. A view above the last would be folded again at once.
 const OPENING_SHARE: f64 = 0.35;
@@ -39,6 +40,7 @@ pub enum SummaryRole {
 pub struct SimplePlan<'a> {
     draft: Draft<'a>,
     folded: usize,
+    tail: Tail,
     opening_tokens: usize,
     carried_tokens: usize,
     summary_tokens: usize,
@@ -54,16 +56,12 @@ impl<'a> SimplePlan<'a> {
     ) -> Result<Outcome<Self>, Error> {
         let draft = Draft::new(history, budget, handle)?;
         let folded = draft.start + cuts::keeping(draft.live(), keep);
-        if draft.must_wait(folded) {
+        let Some(tail) = Tail::new(&draft, folded) else {
             return Ok(Outcome::Unchanged(Unchanged::ResultsPending));
-        }
-        let (room, tail) = (draft.room, history.since(folded));
-        // With no window nothing can fail to fit, and the kept messages are what was asked for.
-        let space = if budget.window().is_some() { room.trigger } else { room.used * 2 };
-        let kept = match draft.is_bound(folded) {
-            true => TailAsText::new(tail, folded + 1).tokens(),
-            false => total_tokens(tail),
         };
+        let (room, kept) = (draft.room, tail.tokens());
+        // With no window nothing can fail to fit, and the kept messages are what was asked for.
+        let space = if budget.trigger().is_some() { room.trigger } else { room.used * 2 };
         let opening_tokens =
             draft.index.words.needs(folded).opening.min(share(room.trigger, OPENING_SHARE));
         let carried_tokens = draft.carried_tokens().min(share(room.trigger, CARRIED_SHARE));
@@ -80,7 +78,14 @@ impl<'a> SimplePlan<'a> {
         }
         let left = room.ceiling().min(share(room.used, 0.8)).saturating_sub(kept + beside);
         let summary_tokens = left.clamp(least, most);
-        Ok(Outcome::Ready(Self { draft, folded, opening_tokens, carried_tokens, summary_tokens }))
+        Ok(Outcome::Ready(Self {
+            draft,
+            folded,
+            tail,
+            opening_tokens,
+            carried_tokens,
+            summary_tokens,
+        }))
     }
 
     /// The summary that the fold needs.
@@ -91,20 +96,16 @@ impl<'a> SimplePlan<'a> {
     /// Writes the fold.
     pub fn finish(&self, summary: Summary, role: SummaryRole) -> Result<Outcome<Folded>, Error> {
         let (draft, folded) = (&self.draft, self.folded);
-        let (history, tail) = (draft.history, draft.history.since(folded));
+        let history = draft.history;
         let mut note = draft.note(folded, Some(&summary), self.summary_tokens);
         let mut fold: Fold = draft.fold(folded, Some(summary));
 
         let room = WordRoom { opening: self.opening_tokens, ..WordRoom::default() };
         let mut words = draft.index.words.write(folded, history.pinned(), room, &draft.pointer);
         note.section(fold_text::WORDS, WORDS_INTRO, &words.text);
-        if draft.is_bound(folded) {
-            let (text, media) =
-                TailAsText::new(tail, folded + 1).write(usize::MAX / 2, &draft.pointer);
-            TailAsText::add_to(&mut note, &text);
-            words.media.extend(media);
-            fold.cut = history.len();
-        }
+        let (latest, _) = self.tail.write(&mut fold, usize::MAX / 2, true, &draft.pointer);
+        TailAsText::add_to(&mut note, &latest.text);
+        words.media.extend(latest.media);
         fold.carried = draft.carried(fold.cut, self.carried_tokens);
 
         let text = note.finish();

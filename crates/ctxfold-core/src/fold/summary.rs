@@ -8,6 +8,7 @@ use std::fmt;
 use crate::conversation::{History, Summary, fold_text, passages};
 use crate::text::clip::{clip_text, start_within};
 use crate::text::notable_lines::error_lines;
+use crate::text::secrets::masked;
 use crate::text::{estimate_tokens, fenced, head, share};
 use crate::wire::{Reply, Stop};
 
@@ -148,7 +149,7 @@ impl<'a> SummaryJob<'a> {
             let intro = EARLIER.replace("{through}", &self.done.message.max(1).to_string());
             format!(
                 "{intro}{}\n",
-                fenced(&clip_text(text, self.window / 4, "it was longer", error_lines))
+                fenced(&clip_text(&masked(text), self.window / 4, "it was longer", error_lines))
             )
         });
         let (earlier, ask) = (earlier.unwrap_or_default(), self.instruction());
@@ -218,7 +219,9 @@ impl<'a> SummaryJob<'a> {
         let messages = self.history.since(at.message).iter().take(self.order.through - at.message);
         for message in messages {
             for passage in passages::passages(message).iter().skip(at.passage) {
-                let rest = &passage.text[at.byte..];
+                // The summariser may be at another provider, which has no need of the user's keys.
+                let whole = masked(&passage.text);
+                let rest = &whole[at.byte..];
                 let space =
                     left.saturating_sub(fold_text::BLOCK_TOKENS + estimate_tokens(&passage.source));
                 let size = estimate_tokens(rest);

@@ -5,7 +5,8 @@ use crate::conversation::passages::{self, Passage};
 use crate::text::clip::{MIN_CLIPPED_TOKENS, clip_text};
 use crate::text::notable_lines::error_lines;
 use crate::text::{estimate_tokens, fair_cap, share};
-use crate::wire::{Message, Role, cache_marker, part};
+use crate::wire::part::{self, Part};
+use crate::wire::{Message, Role, cache_marker};
 
 const LEAST_TOKENS: usize = MIN_CLIPPED_TOKENS + 2 * BLOCK_TOKENS;
 const INTRO: &str =
@@ -13,8 +14,10 @@ const INTRO: &str =
 
 pub(crate) struct TailAsText<'a> {
     passages: Vec<(usize, Passage<'a>, usize)>,
-    /// Blocks of media, with their sizes.
-    media: Vec<(String, usize)>,
+    /// The blocks that have no text, each with its message's number and its size.
+    media: Vec<(usize, String, usize)>,
+    /// The number from which messages are never shortened.
+    whole_from: usize,
 }
 
 impl<'a> TailAsText<'a> {
@@ -24,46 +27,69 @@ impl<'a> TailAsText<'a> {
         for (message, number) in
             messages.iter().zip(first..).filter(|(m, _)| m.role() != Role::System)
         {
+            let (parts, is_reply) = (message.parts(), message.role() == Role::Assistant);
+            // What a user's message held that we do not know, the fold's own can hold too.
+            let unknown = |part: &Part<'a>| match part {
+                Part::Opaque(block)
+                    if !is_reply
+                        && block.raw() != message.json()
+                        && !message.ties().is_from_agent =>
+                {
+                    Some((*block, part.tokens()))
+                }
+                _ => None,
+            };
+            let unknown = Vec::from_iter(parts.iter().filter_map(unknown));
             for passage in passages::passages(message) {
                 let size = estimate_tokens(&passage.text)
                     + estimate_tokens(&passage.source)
                     + BLOCK_TOKENS;
-                passages.push((number, passage, size));
+                if unknown.is_empty() || passage.source != passages::PROVIDER_DATA {
+                    passages.push((number, passage, size));
+                }
             }
-            let parts = message.parts();
-            // A computer call's screenshot is not a block that a user message may hold.
-            let found = part::media(&parts).into_iter().filter(|found| {
-                message.role() != Role::Assistant
-                    && !found.block.raw().contains("\"computer_screenshot\"")
-            });
-            media.extend(found.map(|found| (cache_marker::strip(found.block.raw()), found.tokens)));
+            let found = part::media(&parts).into_iter().filter(|_| !is_reply);
+            for (block, size) in found.map(|found| (found.block, found.tokens)).chain(unknown) {
+                let block = message.format().wire().media_for_user(block);
+                media.push((number, cache_marker::strip(&block), size));
+            }
         }
-        Self { passages, media }
+        Self { passages, media, whole_from: usize::MAX }
+    }
+
+    /// This, with the messages from the number `whole_from` on shown whole, whatever the room.
+    pub(crate) fn whole_from(self, whole_from: usize) -> Self {
+        Self { whole_from, ..self }
     }
 
     pub(crate) fn tokens(&self) -> usize {
-        self.text_tokens() + self.media.iter().map(|(_, size)| size).sum::<usize>()
+        self.text_tokens() + self.media.iter().map(|(.., size)| size).sum::<usize>()
     }
 
     /// Its text within `tokens`, and the media that fit beside that. The newest go first.
     pub(crate) fn write(&self, mut tokens: usize, pointer: &Pointer) -> (String, Vec<String>) {
+        let (older, whole) =
+            self.passages.split_at(self.passages.partition_point(|(at, ..)| *at < self.whole_from));
+        tokens = tokens.saturating_sub(whole.iter().map(|(.., size)| size).sum());
         let mut media = Vec::new();
-        let for_text = self.text_tokens().min(share(tokens, 0.3));
-        for (block, size) in self.media.iter().rev() {
-            if size + for_text <= tokens {
+        let for_text = older.iter().map(|(.., size)| size).sum::<usize>().min(share(tokens, 0.3));
+        for (number, block, size) in self.media.iter().rev() {
+            if size + for_text <= tokens || *number >= self.whole_from {
                 media.insert(0, block.clone());
-                tokens -= size;
+                tokens = tokens.saturating_sub(*size);
             }
         }
         let mut needed = 0;
-        let fitting = self.passages.iter().rev().take_while(|(.., size)| {
+        let fitting = older.iter().rev().take_while(|(.., size)| {
             needed += LEAST_TOKENS.min(*size);
             needed <= tokens
         });
-        let shown = &self.passages[self.passages.len().saturating_sub(fitting.count().max(1))..];
-        let cap = fair_cap(shown.iter().map(|(.., size)| *size), tokens);
+        let first = older.len().saturating_sub(fitting.count().max(1));
+        let cap = fair_cap(older[first..].iter().map(|(.., size)| *size), tokens);
+        let shown = &self.passages[first..];
         let block = |(number, passage, size): &(usize, Passage, usize)| {
-            let room = if *size <= cap { usize::MAX } else { cap.saturating_sub(2 * BLOCK_TOKENS) };
+            let is_whole = *size <= cap || *number >= self.whole_from;
+            let room = if is_whole { usize::MAX } else { cap.saturating_sub(2 * BLOCK_TOKENS) };
             passage
                 .block(*number, &clip_text(&passage.text, room, &pointer.to(*number), error_lines))
         };

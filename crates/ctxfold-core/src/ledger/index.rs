@@ -15,6 +15,7 @@ use super::todo::Todo;
 use super::voice::{self, Voice};
 use super::words::Words;
 use crate::conversation::fold_text;
+use crate::conversation::standing::StandingMessages;
 use crate::text::notable_lines::has_rule;
 use crate::text::{fingerprint, one_line};
 use crate::wire::part::{Part, plain_text};
@@ -44,6 +45,7 @@ pub(crate) struct Index {
     pub(crate) words: Words,
     /// System messages after the fixed part, with their numbers and what they would repeat.
     instructions: Vec<(usize, u64, Message)>,
+    pub(crate) standing: StandingMessages,
     pub(super) todo: Todo,
     pub(super) files: Files,
     pub(super) records: VecDeque<Arc<Record>>,
@@ -80,8 +82,16 @@ impl Index {
 
     pub(crate) fn absorb(&mut self, message: &Message) {
         self.len += 1;
-        let (role, parts) = (message.role(), message.parts());
+        if message.is_absent() {
+            return;
+        }
+        self.standing.absorb(self.len, message);
+        let (role, parts, ties) = (message.role(), message.parts(), message.ties());
         match role {
+            Role::System if ties.standing.is_some() || ties.is_passing => {}
+            Role::User if ties.is_from_agent => {
+                self.words.add_from_agent(self.len, &message.text())
+            }
             Role::System => self.absorb_system(message),
             Role::Assistant => self.absorb_assistant(&parts),
             Role::User | Role::Tool => self.absorb_user(message, &parts),
@@ -192,13 +202,14 @@ impl Index {
             match part {
                 Part::Result(result) => {
                     let call = self.take_open(Some(&result.id));
-                    self.answer(call, &bounded(plain_text(&result.content)), result.failed);
+                    self.answer(call, &bounded(result.text()), result.failed);
                 }
                 Part::Text(text) => {
                     let text = text.text();
                     let text = self.inherit(&text).unwrap_or(&text);
                     self.words.add(self.len, text, self.replied.then(|| self.len - 1));
                 }
+                Part::Document(parts) => self.words.add(self.len, &plain_text(parts), None),
                 Part::Media(media) => self.words.add_media(self.len, media),
                 _ => {}
             }

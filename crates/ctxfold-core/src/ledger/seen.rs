@@ -6,7 +6,7 @@ use super::names;
 use super::record::{line_key, name_key};
 use crate::json::Node;
 use crate::wire::Message;
-use crate::wire::part::{Part, plain_text};
+use crate::wire::part::Part;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Seen {
@@ -31,7 +31,7 @@ impl Seen {
         for part in message.parts() {
             match &part {
                 Part::Text(text) => self.add_text(&text.text()),
-                Part::Result(result) => self.add_text(&plain_text(&result.content)),
+                Part::Result(result) => self.add_text(&result.text()),
                 Part::Call(call) => self.add_arguments(&call.arguments_text()),
                 _ => {}
             }

@@ -17,14 +17,6 @@ static OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Tags that a person would write, such as `<task>` or `<context>`, are not among these.
-static INJECTED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"^\s*<(system|(?:system|environment|ide|local-command|turn|command)[_-][\w-]+",
-        r"|[\w-]+[_-](?:reminder|notification|instructions|context))>",
-    ))
-});
-
 /// For agents that call tools in text: the action in a reply, and the reply without it.
 pub(super) fn action_in(reply: &str) -> Option<(Action, &str)> {
     let mut fences = reply.match_indices("```").map(|(at, _)| at);
@@ -81,28 +73,6 @@ pub(super) fn is_wrapped(text: &str) -> bool {
         && OUTPUT.is_match(head(text, 200).as_bytes())
 }
 
-/// `text` without the blocks that an agent put before or after it.
-pub(super) fn without_injected(text: &str) -> &str {
-    let mut rest = text;
-    while let Some(after) = after_injected(rest) {
-        rest = after.trim_start();
-    }
-    let trailing = rest.match_indices("\n<").map(|(at, _)| at).take(64).find(|at| {
-        let mut tail = &rest[*at..];
-        while let Some(after) = after_injected(tail) {
-            tail = after;
-        }
-        tail.trim().is_empty()
-    });
-    trailing.map_or(rest, |at| rest[..at].trim_end())
-}
-
-fn after_injected(text: &str) -> Option<&str> {
-    let tag = INJECTED.captures(head(text, 200).as_bytes())?;
-    let close = format!("</{}>", std::str::from_utf8(&tag[1]).ok()?);
-    text.split_once(&close).map(|(_, after)| after)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -115,13 +85,5 @@ mod tests {
             of("<returncode>0</returncode>\n<output>\n</output>", true, false),
             Voice::Output
         );
-    }
-
-    #[test]
-    fn injected_blocks_are_taken_off() {
-        let text =
-            "<system-reminder>a</system-reminder>\nFix it.\n<ide_selection>b</ide_selection>";
-        assert_eq!(without_injected(text), "Fix it.");
-        assert_eq!(without_injected("<context>mine</context>"), "<context>mine</context>");
     }
 }

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::attached::{Attached, Item};
-use super::voice;
 use crate::conversation::fold_text::{self, BLOCK_TOKENS, Pointer};
 use crate::text::clip::{MIN_CLIPPED_TOKENS, clip_text};
 use crate::text::notable_lines::{has_rule, rule_lines};
+use crate::text::tags::without_injected;
 use crate::text::{estimate_tokens, fair_cap, fingerprint, share};
 use crate::wire::part::Media;
 
@@ -24,6 +24,7 @@ const RECENT: usize = 2;
 pub(super) const OPENING: &str = "Opening";
 pub(super) const PINNED: &str = "Pinned";
 const UNSURE: &str = "Message or tool output";
+const FROM_AGENT: &str = "From another agent";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Words {
@@ -48,6 +49,7 @@ struct Word {
     is_repeated: bool,
     /// Whether it may be a tool's output, which must not take the place of the current request.
     is_unsure: bool,
+    is_from_agent: bool,
     answered: Option<usize>,
 }
 
@@ -77,9 +79,10 @@ impl Word {
             tokens: estimate_tokens(&text) + BLOCK_TOKENS,
             key: fingerprint(&text),
             is_rule: has_rule(&text),
-            is_injected: voice::without_injected(&text).is_empty(),
+            is_injected: without_injected(&text).is_empty(),
             is_repeated: false,
             is_unsure: false,
+            is_from_agent: false,
             answered: None,
             text: text.into(),
         }
@@ -91,6 +94,7 @@ impl Word {
 
     fn block(&self, kind: &str, tokens: usize, pointer: &Pointer) -> String {
         let answered = self.answered.map(|at| format!(", answered at #{at}")).unwrap_or_default();
+        let kind = if self.is_from_agent { FROM_AGENT } else { kind };
         let heading = format!("{kind} #{}{answered}", self.message);
         let room =
             if tokens >= self.tokens { usize::MAX } else { tokens.saturating_sub(BLOCK_TOKENS) };
@@ -107,7 +111,7 @@ impl Words {
     /// Adds text of message `message`, which follows the assistant's `reply` if there was one.
     pub(super) fn add(&mut self, message: usize, text: &str, reply: Option<usize>) {
         let is_opening = !self.opened && self.opening.len() < MAX_OPENING_PARTS;
-        let text = if is_opening { text } else { voice::without_injected(text) };
+        let text = if is_opening { text } else { without_injected(text) };
         if text.trim().is_empty() {
             return;
         }
@@ -119,6 +123,13 @@ impl Words {
             true => self.opening.push(Word::new(message, text)),
             false => self.add_later(Word::new(message, text)),
         }
+    }
+
+    /// Adds another agent's message, which to a sub-agent is its task.
+    pub(super) fn add_from_agent(&mut self, message: usize, text: &str) {
+        self.add(message, text, None);
+        let added = self.later.last_mut().into_iter().chain(self.opening.last_mut());
+        added.filter(|word| word.message == message).for_each(|word| word.is_from_agent = true);
     }
 
     pub(super) fn add_media(&mut self, message: usize, media: &Media) {
@@ -139,7 +150,9 @@ impl Words {
 
     /// Adds words that an earlier compaction carried.
     pub(super) fn inherit(&mut self, heading: &str, text: &str) {
-        let kind = [OPENING, PINNED, UNSURE].into_iter().find(|kind| heading.starts_with(kind));
+        let kind = [OPENING, PINNED, UNSURE, FROM_AGENT]
+            .into_iter()
+            .find(|kind| heading.starts_with(kind));
         let heading = format!("{}, from an earlier compaction", kind.unwrap_or("Message"));
         let word = Word { heading: Some(heading.into()), ..Word::new(1, text) };
         match kind {

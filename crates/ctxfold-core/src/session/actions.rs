@@ -18,6 +18,10 @@ pub struct Settings {
     pub summaries: Summaries,
     /// The size to assume for the reply to a request that has no output cap.
     pub uncapped_reply: Option<usize>,
+    /// Whether the front end sends the view itself. If so, a message that may be too large is tried whole.
+    pub hears_refusals: bool,
+    /// Whether the stated window is the user's, which errors that give no reason do not override.
+    pub is_window_chosen: bool,
 }
 
 /// When summaries are written. The step at which the trigger comes near decides what a summary
@@ -41,6 +45,8 @@ pub struct Carried {
     pub summary: Option<SummaryOrder>,
     /// The size of the view that was sent last.
     pub sent: Option<ViewSize>,
+    /// The output cap that it was sent with.
+    pub cap: Option<usize>,
 }
 
 /// What is known of one model. Clones share it, so its conversations learn from one another.
@@ -56,6 +62,8 @@ pub struct ModelFacts {
     pub summary_backoff: SummaryBackoff,
     /// The calibration that new conversations start from.
     pub(super) meter: Meter,
+    /// Whether a request was accepted once its thinking budget was lowered.
+    pub(super) counts_cap: bool,
 }
 
 impl SharedModel {
@@ -113,4 +121,19 @@ pub struct Call {
     /// The output cap to send, which may be lower than the one that was asked for.
     pub cap: Option<usize>,
     pub(super) size: ViewSize,
+}
+
+/// A window that leaves too little room beside the system prompt and the tools.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the system prompt and tools take about {fixed} tokens, which leaves too little for the \
+     conversation in a window of {window}. Use a window of {enough} or more, or fewer tools"
+)]
+pub struct TooSmall {
+    /// What they take.
+    pub fixed: usize,
+    /// The window.
+    pub window: usize,
+    /// A window that would do.
+    pub enough: usize,
 }

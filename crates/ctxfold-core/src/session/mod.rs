@@ -23,18 +23,22 @@ use std::time::SystemTime;
 
 pub use actions::{
     Action, Call, Carried, FoldEnd, FoldOrder, ModelFacts, Settings, SharedModel, Summaries,
+    TooSmall,
 };
 pub use summary_backoff::SummaryBackoff;
-pub use window::{LEARNT_WINDOW_LIFETIME, LEAST_WINDOW, LearntWindow, WindowSearch};
+pub use window::{Evidence, LEARNT_WINDOW_LIFETIME, LEAST_WINDOW, LearntWindow, WindowSearch};
 
 use self::recovery::Recovery;
 use crate::conversation::{History, ViewSize};
 use crate::count::{Budget, LoopControl, Measurement};
 use crate::fold::{Reason, SummaryOrder, summary_to_start};
+use crate::text::share;
 use crate::wire::{OutputCap, total_tokens};
 
 /// From this share of the trigger on, a count decides at which step the fold comes.
 const NEAR_TRIGGER: f64 = 0.8;
+/// From this share on, a count is worth asking for: no tokenizer is three times less dense than ours.
+const WORTH_COUNTING: f64 = 0.33;
 
 /// The decisions of one conversation.
 #[derive(Clone, Debug)]
@@ -54,7 +58,10 @@ struct Step {
     stated_window: Option<usize>,
     /// The window that the view is made to fit. Each overflow lowers it.
     window: Option<usize>,
+    fold_at: Option<usize>,
     cap: OutputCap,
+    /// Whether the view and the cap must be those of the step before.
+    repeats: bool,
     last_call: Option<Call>,
     recovery: Recovery,
 }
@@ -101,6 +108,17 @@ impl Session {
         self.step.next = Next::Fold(Reason::Requested);
     }
 
+    /// Has this step fold from `tokens` on, if its window would allow more.
+    pub fn fold_at(&mut self, tokens: usize) {
+        self.step.fold_at = Some(tokens);
+    }
+
+    /// Has this step send the view as it is, with the last step's cap, whatever the provider says.
+    /// That is for a request which must repeat the one before it, or which only counts tokens.
+    pub fn repeat_view(&mut self) {
+        (self.step.next, self.step.repeats) = (Next::Send, true);
+    }
+
     /// What to do next. `size` is that of the view of `history`.
     pub fn poll(&mut self, history: &History, size: ViewSize) -> Action {
         let budget = self.budget();
@@ -116,7 +134,7 @@ impl Session {
             Next::CheckSummary => {
                 self.step.next = Next::End(Action::Done(None));
                 let when = self.settings.summaries;
-                if self.carried.summary.is_some() || when == Summaries::Never {
+                if self.carried.summary.is_some() || self.step.repeats || when == Summaries::Never {
                     return Action::Done(None);
                 }
                 self.carried.summary = summary_to_start(history, &budget, self.call(size).tokens);
@@ -128,7 +146,9 @@ impl Session {
 
     /// The order for a fold that is made now.
     pub fn fold_order(&self, reason: Reason, history: &History) -> FoldOrder {
-        let budget = self.budget();
+        let mut budget = self.budget();
+        budget.is_request = reason != Reason::Requested;
+        budget.may_try &= budget.is_request;
         let is_recent = |summary: &SummaryOrder| {
             let since = total_tokens(history.since(summary.through));
             summary.through <= history.len() && Some(2 * since) <= budget.trigger()
@@ -146,7 +166,9 @@ impl Session {
             self.view_rewritten();
         }
         let budget = self.budget();
-        let fits = Some(self.call(size).tokens + budget.reserve()) <= budget.window();
+        let fits = budget
+            .window()
+            .is_none_or(|window| self.call(size).tokens + budget.reserve() <= window);
         self.step.next = match (self.step.next, end) {
             (_, FoldEnd::Made) => Next::Send,
             (Next::Fold(Reason::Overflow), _) => self.after_no_fold_for_overflow(end),
@@ -167,10 +189,14 @@ impl Session {
 
     /// Notes that the provider took the request, which confirms a window that was only suspected.
     pub fn accepted(&mut self) {
-        if let Some(window) = self.step.recovery.window_for_others {
-            self.model.facts().window.learn(window, self.step.now);
+        let (call, mut facts) = (self.step.last_call, self.model.facts());
+        if let Some((window, evidence)) = self.step.recovery.window_for_others {
+            facts.window.learn(window, evidence, self.step.now);
         }
-        self.carried.sent = self.step.last_call.map(|call| call.size);
+        (self.carried.sent, self.carried.cap) =
+            (call.map(|call| call.size), call.and_then(|call| call.cap));
+        facts.counts_cap |= self.carried.cap.is_some_and(|cap| Some(cap) <= self.step.cap.thinking)
+            && self.step.recovery.may_count_cap;
         self.step.next = Next::CheckSummary;
     }
 
@@ -184,7 +210,7 @@ impl Session {
                 facts.window.accepted(tokens, self.step.now);
                 facts.meter = self.carried.meter;
             }
-            Measurement::Truncated => facts.window.truncated(tokens, self.step.now),
+            Measurement::Truncated => _ = facts.window.truncated(tokens, self.step.now),
             Measurement::Missing => {}
         }
         measurement
@@ -192,8 +218,21 @@ impl Session {
 
     /// The window that other steps start from: the stated one, or a lower one that was learnt.
     pub fn known_window(&self) -> Option<usize> {
-        let learnt = self.model.facts().window.learnt(self.step.now);
-        self.step.stated_window.into_iter().chain(learnt).min()
+        let counts = |learnt: &LearntWindow| {
+            learnt.evidence != Evidence::Unexplained || !self.settings.is_window_chosen
+        };
+        let learnt = self.model.facts().window.learnt(self.step.now).filter(counts);
+        self.step.stated_window.into_iter().chain(learnt.map(|learnt| learnt.tokens)).min()
+    }
+
+    /// What to tell the user, if the fixed part of `history` leaves too little of the window. A window
+    /// that this step only guessed does not count.
+    pub fn too_small(&self, history: &History) -> Option<TooSmall> {
+        let window = self.step.recovery.named_window.or(self.known_window())?;
+        let fixed = self.count_unseen(history.fixed_tokens() + history.pinned_tokens());
+        let budget = Budget::new(window, &LoopControl::default(), self.step.cap.asked).ok()?;
+        let enough = crate::error::roomy_window(fixed);
+        budget.room(fixed, fixed).squeezed.then_some(TooSmall { fixed, window, enough })
     }
 
     /// The room that the view has at this moment.
@@ -204,7 +243,22 @@ impl Session {
             let budget = Budget::new(window, &self.settings.control, cap);
             budget.or_else(|_| Budget::new(window, &LoopControl::default(), cap)).ok()
         };
-        self.step.window.and_then(for_window).unwrap_or_default().calibrated(&self.carried.meter)
+        let mut budget = self.step.window.and_then(for_window).unwrap_or_default();
+        let (facts, recovery) = (self.model.facts(), &self.step.recovery);
+        let truncates =
+            facts.window.learnt(self.step.now).is_some_and(|l| l.evidence == Evidence::Truncated);
+        budget.fold_at = self.step.fold_at;
+        budget.may_try = self.settings.hears_refusals && recovery.overflows == 0 && !truncates;
+        budget.counts_cap = facts.counts_cap || recovery.may_count_cap;
+        budget.calibrated(&self.carried.meter)
+    }
+
+    /// Whether the provider's count of this request could change when a fold is made, or show that
+    /// it truncates.
+    pub fn needs_count(&self, call: &Call) -> bool {
+        let of_trigger =
+            self.budget().trigger().map_or(usize::MAX, |size| share(size, WORTH_COUNTING));
+        call.tokens >= of_trigger.min(2 * LEAST_WINDOW)
     }
 
     /// Whether the last request was near the trigger, by the provider's count or by the estimate
@@ -223,7 +277,11 @@ impl Session {
     fn call(&self, size: ViewSize) -> Call {
         let (budget, cap) = (self.budget(), self.step.cap);
         let tokens = budget.count_estimate(size.estimate);
-        Call { tokens, cap: budget.lowered_cap(cap, tokens).or(cap.asked), size }
+        let lowered = match self.step.repeats {
+            true => self.carried.cap.min(cap.asked),
+            false => budget.lowered_cap(cap, tokens),
+        };
+        Call { tokens, cap: lowered.or(cap.asked), size }
     }
 }
 
@@ -235,6 +293,8 @@ impl Step {
             now,
             stated_window,
             window: None,
+            fold_at: None,
+            repeats: false,
             cap,
             last_call: None,
             recovery,

@@ -1,10 +1,11 @@
 //! What to change when the provider refuses a request as too long, or refuses its signed reasoning.
 
-use super::window::{LEAST_WINDOW, Overflow};
+use super::window::{Evidence, LEAST_WINDOW, Overflow};
 use super::{Action, Call, FoldEnd, Next, Session};
 use crate::conversation::History;
+use crate::count::Measurement;
 use crate::fold::Reason;
-use crate::wire::ModelError;
+use crate::wire::{ModelError, OverflowSign};
 
 /// Each try after an overflow takes about half, so this reaches any window from any request.
 const MAX_OVERFLOWS: usize = 8;
@@ -14,12 +15,17 @@ const MEDIA_BYTES_PER_TOKEN: usize = 16;
 /// What the refusals of one step have shown.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Recovery {
-    overflows: usize,
+    pub(super) overflows: usize,
+    was_repeated: bool,
+    /// Whether the last overflow may have been for the output cap.
+    pub(super) may_count_cap: bool,
     had_signature_refused: bool,
     /// Whether the step's window is the very one that the provider named.
     is_window_named: bool,
+    /// The last window that the provider named.
+    pub(super) named_window: Option<usize>,
     /// The window to learn if the next try is accepted.
-    pub(super) window_for_others: Option<usize>,
+    pub(super) window_for_others: Option<(usize, Evidence)>,
     /// Whether an overflow named no window, and so may have been some other error.
     pub(super) is_guess: bool,
 }
@@ -28,37 +34,67 @@ impl Session {
     /// Takes the provider's answer to an [`Action::Send`] that failed.
     pub fn refused(&mut self, error: &ModelError, history: &History) {
         let recovery = &mut self.step.recovery;
-        let cure = match (error, self.step.last_call.filter(|_| self.settings.auto)) {
-            (ModelError::Overflow { window, .. }, Some(call))
-                if recovery.overflows < MAX_OVERFLOWS =>
+        let cure =
+            match (error, self.step.last_call.filter(|_| self.settings.auto && !self.step.repeats))
             {
-                recovery.overflows += 1;
-                self.after_overflow(call, *window, history)
-            }
-            (ModelError::Signature(_), Some(_)) if !recovery.had_signature_refused => {
-                recovery.had_signature_refused = true;
-                Some(Next::Fold(Reason::Signature))
-            }
-            _ => None,
-        };
+                // Gateways fail in this way at random, so only a second refusal says anything of size.
+                (ModelError::Overflow { sign: OverflowSign::Status, .. }, Some(_))
+                    if !recovery.was_repeated =>
+                {
+                    recovery.was_repeated = true;
+                    Some(Next::Send)
+                }
+                (ModelError::Overflow { window, sign, .. }, Some(call))
+                    if recovery.overflows < MAX_OVERFLOWS =>
+                {
+                    recovery.overflows += 1;
+                    self.after_overflow(call, *window, *sign, history)
+                }
+                (ModelError::Signature(_), Some(_)) if !recovery.had_signature_refused => {
+                    recovery.had_signature_refused = true;
+                    Some(Next::Fold(Reason::Signature))
+                }
+                _ => None,
+            };
         self.step.next = cure.unwrap_or(Next::End(Action::FailWithRefusal));
     }
 
-    /// Takes an overflow that came after the reply had begun. Only later steps can gain from it.
-    pub fn overflowed_late(&mut self, named: Option<usize>) {
+    /// Takes the prompt size of a reply that has not been handed on yet. If it shows that the provider
+    /// cut the prompt, gives the error to treat the reply as.
+    pub fn check_count(&mut self, tokens: usize) -> Option<ModelError> {
+        let (call, mut meter) = (self.step.last_call?, self.carried.meter);
+        let is_cut = meter.measure_size(call.size, tokens) == Measurement::Truncated
+            && self.model.facts().window.truncated(tokens, self.step.now);
+        let message = format!("it read only {tokens} of about {} tokens", call.tokens);
+        is_cut.then_some(ModelError::Overflow {
+            window: Some(tokens),
+            message,
+            sign: OverflowSign::Truncation,
+        })
+    }
+
+    /// Takes an error that came after the reply had begun. Only later steps can gain from it.
+    pub fn refused_late(&mut self, error: &ModelError) {
+        let ModelError::Overflow { window: named, sign: OverflowSign::Words, .. } = *error else {
+            return;
+        };
         let Some(call) = self.step.last_call else { return };
         let overflow = self.overflow(call, named);
         let window = overflow.window_for_others(overflow.next_window().max(LEAST_WINDOW));
-        self.model.facts().window.learn(window, self.step.now);
+        let evidence = if named.is_some() { Evidence::Named } else { Evidence::Retried };
+        self.model.facts().window.learn(window, evidence, self.step.now);
     }
 
     fn after_overflow(
         &mut self,
         call: Call,
         named: Option<usize>,
+        sign: OverflowSign,
         history: &History,
     ) -> Option<Next> {
+        let may_count_cap = matches!(sign, OverflowSign::Words | OverflowSign::Status);
         let overflow = self.overflow(call, named);
+        let overflow = if may_count_cap { overflow } else { Overflow { cap: 0, ..overflow } };
         let is_first = self.step.recovery.overflows == 1;
         let mut window = if overflow.blames_cap() {
             call.tokens.midpoint(overflow.cap).min(overflow.assumed.unwrap_or(usize::MAX))
@@ -79,9 +115,19 @@ impl Session {
         let bytes: usize = history.view().iter().map(|message| message.json().len()).sum();
         let blames_media = bytes / MEDIA_BYTES_PER_TOKEN > call.tokens
             || window < largest && history.breakdown().media > 0;
+        let evidence = match (sign, named) {
+            // The first says nothing of tokens, and the second has been learnt already.
+            (OverflowSign::TooMuchMedia | OverflowSign::Truncation, _) => None,
+            (_, Some(_)) => Some(Evidence::Named),
+            _ if blames_media => None,
+            (OverflowSign::Words, None) => Some(Evidence::Retried),
+            (OverflowSign::Status, None) => Some(Evidence::Unexplained),
+        };
         let recovery = &mut self.step.recovery;
         recovery.window_for_others =
-            (named.is_some() || !blames_media).then(|| overflow.window_for_others(window));
+            evidence.map(|evidence| (overflow.window_for_others(window), evidence));
+        (recovery.may_count_cap, recovery.named_window) =
+            (may_count_cap, named.or(recovery.named_window));
         (self.step.window, recovery.is_window_named) = (Some(window), named == Some(window));
         recovery.is_guess |= named.is_none();
 
@@ -103,7 +149,8 @@ impl Session {
 
     /// Whether the last view would now be sent with a lower output cap than it was.
     fn has_lower_cap(&self) -> bool {
-        self.step.last_call.is_some_and(|last| self.call(last.size).cap < last.cap)
+        self.step.recovery.may_count_cap
+            && self.step.last_call.is_some_and(|last| self.call(last.size).cap < last.cap)
     }
 
     fn overflow(&self, call: Call, named: Option<usize>) -> Overflow {

@@ -1,6 +1,11 @@
 //! Learning a model's window from what its provider refuses and accepts.
+//!
+//! As in path MTU discovery, a limit that was only inferred is soon forgotten, so that larger requests
+//! are tried again. Each time that it is found anew, it is believed for twice as long.
 
 use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
 
 use crate::text::share;
 
@@ -8,6 +13,7 @@ use crate::text::share;
 pub const LEAST_WINDOW: usize = 1000;
 /// Providers raise their limits, and finding one again costs a single refused request.
 pub const LEARNT_WINDOW_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+const FIRST_DOUBTFUL_LIFETIME: Duration = Duration::from_secs(600);
 
 /// What a provider's answers have shown of one model's window.
 #[derive(Debug, Default)]
@@ -19,13 +25,31 @@ pub struct WindowSearch {
     largest_accepted: usize,
 }
 
-/// A window that an error showed.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A window that the provider's answers showed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LearntWindow {
     /// Its size.
     pub tokens: usize,
+    /// What showed it.
+    pub evidence: Evidence,
+    /// When it was learnt.
+    pub since: SystemTime,
     /// When it stops being believed.
     pub expires: SystemTime,
+}
+
+/// What a window was learnt from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    /// A refusal named it.
+    Named,
+    /// The provider read only this much of a longer prompt.
+    Truncated,
+    /// A request was refused as too long, and a smaller one was accepted.
+    Retried,
+    /// A request was refused twice with no reason, and a smaller one was accepted.
+    Unexplained,
 }
 
 /// A request that the provider refused as too long.
@@ -45,38 +69,51 @@ impl WindowSearch {
         self.learnt.filter(|_| std::mem::take(&mut self.has_news))
     }
 
-    /// Takes a window from the store, if it was learnt later than ours.
+    /// Takes a window from the store, if it was learnt later than ours. One that has expired undoes ours.
     pub fn adopt(&mut self, stored: LearntWindow) {
-        if stored.tokens > 0 && self.learnt.is_none_or(|own| stored.expires > own.expires) {
+        if stored.tokens > 0 && self.learnt.is_none_or(|own| stored.since > own.since) {
             self.learnt = Some(stored);
         }
     }
 
-    pub(super) fn learnt(&self, now: SystemTime) -> Option<usize> {
-        self.learnt.filter(|learnt| learnt.expires > now).map(|learnt| learnt.tokens)
+    pub(super) fn learnt(&self, now: SystemTime) -> Option<LearntWindow> {
+        self.learnt.filter(|learnt| learnt.expires > now)
     }
 
-    pub(super) fn learn(&mut self, tokens: usize, now: SystemTime) {
-        self.learnt = Some(LearntWindow { tokens, expires: now + LEARNT_WINDOW_LIFETIME });
+    pub(super) fn learn(&mut self, tokens: usize, evidence: Evidence, now: SystemTime) {
+        let earlier = self.learnt.filter(|earlier| earlier.evidence == evidence).map(|earlier| {
+            let lifetime = earlier.expires.duration_since(earlier.since).unwrap_or_default();
+            if earlier.expires <= now { lifetime * 2 } else { lifetime }
+        });
+        let lifetime = match evidence {
+            // A server that truncates would spoil a reply each time that it was probed.
+            Evidence::Named | Evidence::Truncated => LEARNT_WINDOW_LIFETIME,
+            _ => earlier.unwrap_or_default().clamp(FIRST_DOUBTFUL_LIFETIME, LEARNT_WINDOW_LIFETIME),
+        };
+        self.learnt = Some(LearntWindow { tokens, evidence, since: now, expires: now + lifetime });
         (self.has_news, self.largest_accepted) = (true, self.largest_accepted.min(tokens));
     }
 
     /// Notes a prompt that the provider read whole. One above a learnt window raises that.
     pub(super) fn accepted(&mut self, tokens: usize, now: SystemTime) {
-        if self.learnt(now).is_some_and(|window| tokens > window) {
-            self.learn(tokens, now);
+        if let Some(learnt) = self.learnt(now).filter(|learnt| tokens > learnt.tokens) {
+            (self.learnt, self.has_news) =
+                (Some(LearntWindow { tokens, since: now, ..learnt }), true);
         }
         self.largest_accepted = self.largest_accepted.max(tokens);
     }
 
-    /// Notes a prompt of which the provider read only `read` tokens. A server cuts to its window or
-    /// to half of it, give or take a few tokens. One that gives any other count, or has read far
-    /// more before, may only be counting oddly.
-    pub(super) fn truncated(&mut self, read: usize, now: SystemTime) {
+    /// Notes a prompt of which the provider read only `read` tokens, and says whether that is its
+    /// limit. A server cuts to its window or to half of it, give or take a few tokens. One that gives
+    /// any other count, or has read far more before, may only be counting oddly.
+    pub(super) fn truncated(&mut self, read: usize, now: SystemTime) -> bool {
         let is_round = [500, 512].iter().any(|unit| read.saturating_add(8) % unit <= 16);
-        if read > 1010 && is_round && self.largest_accepted <= read.saturating_mul(2) + 32 {
-            self.learn(read, now);
+        let is_limit =
+            read > 1010 && is_round && self.largest_accepted <= read.saturating_mul(2) + 32;
+        if is_limit {
+            self.learn(read, Evidence::Truncated, now);
         }
+        is_limit
     }
 
     pub(super) fn largest_accepted(&self) -> usize {
@@ -95,7 +132,7 @@ impl Overflow {
         let Self { prompt, cap, .. } = *self;
         let (assumed, asked) = (self.assumed.unwrap_or(usize::MAX), prompt.saturating_add(cap));
         let lowered = match self.named {
-            Some(window) if window < assumed && asked > window => window,
+            Some(window) if window <= assumed && asked > window => window,
             // By our count it should have fitted, so our count is low.
             Some(window) => share(window.min(assumed).min(asked), 0.92),
             None => share(assumed.min(prompt + cap.min(prompt / 4)), 0.85),

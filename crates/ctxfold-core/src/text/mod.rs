@@ -3,7 +3,9 @@
 pub(crate) mod clip;
 mod estimate;
 pub(crate) mod notable_lines;
+pub(crate) mod secrets;
 mod shares;
+pub(crate) mod tags;
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;

@@ -40,6 +40,9 @@ impl Transcript {
     /// A lower output cap for the request, if its own would overflow the window.
     #[doc(hidden)]
     pub fn lowered_cap(&self, budget: &Budget) -> Option<usize> {
+        // No refusal will be heard, so the request must suit the strictest provider.
+        let mut budget = *budget;
+        budget.counts_cap = true;
         budget.lowered_cap(self.envelope()?.output_cap(), budget.count(&self.history))
     }
 

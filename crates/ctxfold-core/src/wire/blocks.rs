@@ -2,7 +2,9 @@
 //! clash, and gateways mix them, so one reader serves all.
 
 use crate::json::{Node, Object};
-use crate::wire::part::{Call, IMAGE_TOKENS, Media, Outcome, Part, Reasoning, Seal};
+use crate::wire::part::{
+    Call, IMAGE_TOKENS, MAX_GUESSED_TOKENS, Media, Outcome, Part, Reasoning, Seal,
+};
 
 /// A PDF page is about 60 kB of base64 and 2,000 tokens.
 const DOCUMENT_BYTES_PER_TOKEN: usize = 30;
@@ -25,10 +27,27 @@ pub(super) fn read_content(content: Option<Node>) -> Result<Vec<Part>, String> {
 pub(super) fn read_output(output: Option<Node>) -> Vec<Part> {
     let as_json = || output.map(Part::Text).into_iter().collect();
     match read_content(output) {
-        Ok(parts) if parts.iter().all(|part| matches!(part, Part::Opaque(_))) => as_json(),
+        Ok(parts) if parts.iter().all(is_plain_data) => as_json(),
         Ok(parts) => parts,
         Err(_) => output.map(read_block).filter(is_media).map_or_else(as_json, |media| vec![media]),
     }
+}
+
+/// Whether it is data that a tool returned. A typed block that we do not know must keep its shape.
+fn is_plain_data(part: &Part) -> bool {
+    matches!(part, Part::Opaque(node) if node.object().is_none_or(|block| block.get("type").is_none()))
+}
+
+/// Whether a program at the provider made this call, and not the model.
+pub(super) fn is_programs(call: &Object) -> bool {
+    call.object("caller").and_then(|caller| caller.string("type")).is_some_and(|by| by != "direct")
+}
+
+/// A block that holds plain text, after its title and where it is from.
+fn document<'a>(block: &Object<'a>, content: Node<'a>) -> Option<Part<'a>> {
+    let labels = ["title", "source", "context"].into_iter().filter_map(|key| block.get(key));
+    let labels = labels.filter(|label| label.is_string()).map(Part::Text);
+    Some(Part::Document(labels.chain(read_content(Some(content)).ok()?).collect()))
 }
 
 fn is_media(part: &Part) -> bool {
@@ -44,7 +63,9 @@ pub(super) fn read_block(node: Node) -> Part {
 
 fn known_block<'a>(node: Node<'a>, block: &Object<'a>) -> Option<Part<'a>> {
     let media = |kind, tokens: usize| Part::Media(Media { block: node, kind, tokens });
-    let by_size = |bytes_per_token: usize| IMAGE_TOKENS.max(node.raw().len() / bytes_per_token);
+    let by_size = |bytes_per_token: usize| {
+        (node.raw().len() / bytes_per_token).clamp(IMAGE_TOKENS, MAX_GUESSED_TOKENS)
+    };
     let text = |key| block.get(key).filter(|text| text.is_string());
     let signed = |text_key, seal_key| {
         let seal = block.string(seal_key).filter(|seal| !seal.is_empty());
@@ -64,16 +85,23 @@ fn known_block<'a>(node: Node<'a>, block: &Object<'a>) -> Option<Part<'a>> {
             id: block.string("id")?,
             name: block.string("name")?,
             arguments: block.get("input"),
+            is_programs: is_programs(block),
+            is_async: false,
         }),
         "tool_result" => Part::Result(Outcome {
             id: block.string("tool_use_id")?,
             content: read_output(block.get("content")),
             failed: block.get("is_error").is_some_and(|flag| flag.raw() == "true"),
+            is_running: block.string("status").is_some_and(|status| status == "running"),
         }),
         "image" | "image_url" | "input_image" | "computer_screenshot" => {
             media("image", IMAGE_TOKENS)
         }
-        "document" if is_text_document(block) => return None,
+        "document" if is_text_document(block) => {
+            let source = block.object("source")?;
+            document(block, source.get("data").or(source.get("content"))?)?
+        }
+        "search_result" => document(block, block.get("content")?)?,
         "document" | "file" | "input_file" => media("file", by_size(DOCUMENT_BYTES_PER_TOKEN)),
         "audio" | "input_audio" | "audio_url" => media("audio", by_size(RECORDING_BYTES_PER_TOKEN)),
         "media" => media("file", by_size(RECORDING_BYTES_PER_TOKEN)),

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::ModelError;
 use super::client::{count, text};
+use super::{ModelError, OverflowSign};
 
 /// How providers word an overflow. A group captures the window. The size that they give for the
 /// prompt is never read: vLLM derives it from the limit instead of counting.
@@ -26,6 +26,9 @@ const OVERFLOWS: &[&str] = &[
     r"range of input length should be \[1, ?(\d+)\]", // DashScope
     r"prompt token count of \d+ exceeds the limit of (\d+)", // Copilot
     r"longer than the maximum model length of (\d+)", // vLLM
+    r"exceeds (?:the )?(?:model's )?maximum (?:context|allowed input) length(?: of | \(|: )(\d[\d,]*)", // vLLM, SGLang
+    r"`inputs` (?:tokens \+ `max_new_tokens` must be <=|must have less than) (\d+)", // TGI
+    r"current length is \d+ while limit is (\d+)",                                   // Cerebras
     r"context_length_exceeded|exceed_context_size_error|request_too_large|\bcode=1261\b",
     r"exceeds the (?:model's |maximum )?context (?:window|length)", // Responses, Ollama
     r"(?:prompt|input) (?:is )?too long",                           // Anthropic, Bedrock
@@ -33,6 +36,10 @@ const OVERFLOWS: &[&str] = &[
     r"greater than the context length|context size has been exceeded", // LM Studio
     r"reduce the length of the messages",                           // Groq
     r"context window exceeds limit",                                // MiniMax
+    // Servers keep finding new ways to say it, so these take any that names both sides.
+    r"(?:exceed\w*|(?:longer|larger|greater|more) than|too (?:long|large|big) for|not fit)[^.]{0,60}\b(?:context|input|prompt|sequence)[ _-](?:length|window|size|limit|tokens?\b)",
+    r"\b(?:context|prompt|input|conversation|messages)\b[^.]{0,40}\b(?:exceed\w*|too (?:long|large|many)|over)\b[^.]{0,40}\btokens?\b",
+    r"\bcontext[ _-](?:length|window|size|limit)\b[^.]{0,30}\b(?:exceeded|overflow|is full|reached)|context overflow",
 ];
 
 struct Patterns {
@@ -40,6 +47,9 @@ struct Patterns {
     /// A request larger than a whole minute's allowance, which no wait will admit.
     allowance: Regex,
     throttled: Regex,
+    media: Regex,
+    /// An output cap that is out of range whatever the prompt.
+    output_cap: Regex,
     signature: Regex,
     /// Spent quotas and chat templates, which arrive as 429 and 5xx but do not pass.
     lasting: Regex,
@@ -54,7 +64,15 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     Patterns {
         overflows: OVERFLOWS.iter().copied().map(compile).collect(),
         allowance: compile(r"tokens per min.*limit:? (\d+), requested:? ~?(\d+)"),
-        throttled: compile(r"too many tokens, please wait|throttl|rate.?limit|per.min|\btpm\b"),
+        throttled: compile(
+            r"too many tokens, please wait|throttl|rate.?limit|per.(?:min|day)|\btp[md]\b|quota|credits",
+        ),
+        media: compile(concat!(
+            r"too (?:much media|many (?:total )?(?:images|documents|pdf pages))|many-image requests",
+            r"|(?:at most|maximum of|more than|up to) \d+ (?:image|pdf page|document)",
+            r"|(?:max(?:imum)?|exceed\w*)[^.]{0,20} number of (?:allowed )?images",
+        )),
+        output_cap: compile(r"^type=\S* code=\S* \W*max_(?:\w+_)?tokens\b[^.]*(?:\.\s*)?$"),
         signature: compile(concat!(
             r"invalid .?signature.? in .?thinking|bound to a different conversation",
             r"|thinking.? blocks in the latest assistant message cannot be modified",
@@ -123,9 +141,9 @@ fn judge(status: u16, error: &Value) -> (ModelError, Outlook) {
     if message.is_empty() {
         message.push_str("it gave no reason");
     }
-    if let Some(window) = overflow(status, is_too_large, &evidence) {
+    if let Some((window, sign)) = overflow(status, is_too_large, &evidence) {
         let window = count(&error["n_ctx"]).or(window).filter(|window| *window > 0);
-        return (ModelError::overflow(window, message), Outlook::Hopeless);
+        return (ModelError::Overflow { window, message, sign }, Outlook::Hopeless);
     }
     if PATTERNS.signature.is_match(&evidence) {
         return (ModelError::Signature(message), Outlook::Hopeless);
@@ -142,20 +160,31 @@ fn judge(status: u16, error: &Value) -> (ModelError, Outlook) {
     (ModelError::Provider { status, message }, outlook)
 }
 
-/// If this is an overflow, the window that it names.
-fn overflow(status: u16, is_too_large: bool, evidence: &str) -> Option<Option<usize>> {
+/// If this is an overflow, the window that it names and what shows it.
+fn overflow(
+    status: u16,
+    is_too_large: bool,
+    evidence: &str,
+) -> Option<(Option<usize>, OverflowSign)> {
     let number = |found: Option<regex::Match>| found?.as_str().replace(',', "").parse().ok();
     if let Some(found) = PATTERNS.allowance.captures(evidence) {
         let limit = number(found.get(1));
-        return (limit > Some(0) && number(found.get(2)) > limit).then_some(limit);
+        let is_over = limit > Some(0) && number(found.get(2)) > limit;
+        return is_over.then_some((limit, OverflowSign::Words));
     }
     let mut matches = PATTERNS.overflows.iter().filter_map(|p| p.captures(evidence)).peekable();
-    let is_worded_so = matches.peek().is_some();
+    let is_worded_so = matches.peek().is_some() && !PATTERNS.output_cap.is_match(evidence);
     if let Some(window) = matches.find_map(|found| number(found.get(1))) {
-        return Some(Some(window));
+        return Some((Some(window), OverflowSign::Words));
     }
-    let is_throttled = status == 429 || PATTERNS.throttled.is_match(evidence);
-    ((is_worded_so || is_too_large) && !is_throttled).then_some(None)
+    let sign = match () {
+        () if status == 429 || PATTERNS.throttled.is_match(evidence) => return None,
+        () if PATTERNS.media.is_match(evidence) => OverflowSign::TooMuchMedia,
+        () if is_worded_so => OverflowSign::Words,
+        () if is_too_large => OverflowSign::Status,
+        () => return None,
+    };
+    Some((None, sign))
 }
 
 /// The provider's own words, followed by those of a provider behind it.

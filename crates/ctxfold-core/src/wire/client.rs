@@ -17,6 +17,11 @@ pub trait Client: Sync {
     /// The endpoint, under the base URL.
     fn path(&self) -> &'static str;
 
+    /// The endpoints under that one which take a conversation too.
+    fn side_paths(&self) -> &'static [(&'static str, Purpose)] {
+        &[]
+    }
+
     /// Whether its SDKs put `/v1` after any base URL, so that those come without one.
     fn adds_version_to_base_url(&self) -> bool {
         false
@@ -46,6 +51,9 @@ pub trait Client: Sync {
     /// Adds what a `usage` object says to `meter`.
     fn read_usage(&self, usage: &Value, meter: &mut UsageMeter);
 
+    /// Tells `meter` if a reply, or an event of one, shows that its usage is not the prompt's size.
+    fn read_rounds(&self, _reply: &Value, _meter: &mut UsageMeter) {}
+
     /// What to send instead, if `refusal` objects to something that the call can do without.
     fn adapt(&self, sent: Quirks, refusal: &str) -> Option<Quirks>;
 
@@ -61,12 +69,38 @@ pub fn client_for(format: Format) -> &'static dyn Client {
     format.wire()
 }
 
-/// The format of the API whose endpoint this path ends in.
-pub fn format_at_path(path: &str) -> Option<Format> {
-    let is_at = |format: &Format| {
-        path.strip_suffix(format.wire().path()).is_some_and(|start| start.ends_with('/'))
+/// Why a conversation is sent to a provider.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// For the model's next reply.
+    Reply,
+    /// To have its tokens counted.
+    Count,
+    /// For the vendor's own compaction.
+    Compaction,
+}
+
+/// An endpoint that takes a conversation.
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    /// Its API.
+    pub format: Format,
+    /// What it does with the conversation.
+    pub purpose: Purpose,
+    /// What its path adds to that of the endpoint for replies.
+    pub suffix: &'static str,
+}
+
+/// The endpoint that this path ends in.
+pub fn route_at_path(path: &str) -> Option<Route> {
+    let of_format = |format: Format| {
+        let mut ends = format.wire().side_paths().iter().chain(&[("", Purpose::Reply)]);
+        ends.find_map(|&(suffix, purpose)| {
+            let start = path.strip_suffix(suffix)?.strip_suffix(format.wire().path())?;
+            start.ends_with('/').then_some(Route { format, purpose, suffix })
+        })
     };
-    Format::ALL.into_iter().find(is_at)
+    Format::ALL.into_iter().find_map(of_format)
 }
 
 /// Builds a reply from its pieces.

@@ -7,8 +7,12 @@ use std::sync::{Arc, OnceLock};
 use crate::error::Error;
 use crate::json::{self, MAX_DEPTH, Node, Object, object, quote};
 use crate::text::fingerprint;
+use crate::wire::gist::Gist;
 use crate::wire::part::{MESSAGE_TOKENS, Part, Reasoning, Seal, plain_text};
-use crate::wire::{Format, Reading, ToolCall, ToolResult};
+use crate::wire::ties::{Standing, Ties};
+use crate::wire::{Format, ToolCall, ToolResult, tool};
+
+const ABSENT: &str = r#"{"role":"user","content":[],"dropped_by_client":true}"#;
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,21 +37,24 @@ pub struct Message {
 }
 
 /// What is known of a message without reading its JSON again.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Shape {
     format: Format,
     role: Role,
     tokens: usize,
     /// The share of `tokens` that a provider may not bill: reasoning and media.
-    pub(crate) uncertain_tokens: usize,
+    uncertain_tokens: usize,
     /// Fingerprints of the ids of its calls, and of the calls that it answers.
     pub(crate) calls: Box<[u64]>,
     pub(crate) results: Box<[u64]>,
     pub(crate) reasons: bool,
     pub(crate) signed: bool,
     pub(crate) needs_reasoning: bool,
-    /// Whether it is, or refers to, history that only its provider can read.
-    pub(crate) is_vendors: bool,
+    ties: Option<Box<Ties>>,
+    /// Whether one of its results says only that an earlier one still holds.
+    pub(crate) has_stub: bool,
+    /// What is compared when a client has edited its history.
+    pub(crate) gist: OnceLock<Box<Gist>>,
     /// The hash of its normal form.
     pub(crate) digest: OnceLock<[u8; 32]>,
     /// Its last `cache_control` value.
@@ -108,7 +115,7 @@ impl Message {
     pub fn text(&self) -> String {
         let parts = self.parts();
         let pieces = parts.iter().map(|part| match part {
-            Part::Result(result) => plain_text(&result.content),
+            Part::Result(result) => result.text(),
             other => plain_text(std::slice::from_ref(other)),
         });
         pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("\n")
@@ -167,6 +174,50 @@ impl Message {
         Self { span: 0..source.len(), source, shape: Arc::clone(&self.shape) }
     }
 
+    /// The place of a message that its client no longer sends. It keeps the others' numbers as they
+    /// were, and is never in a view.
+    pub(crate) fn absent(format: Format) -> Self {
+        Self::built(format, ABSENT.into())
+    }
+
+    pub(crate) fn is_absent(&self) -> bool {
+        self.json() == ABSENT
+    }
+
+    pub(crate) fn is_vendors_compaction(&self) -> bool {
+        self.ties().standing == Some(Standing::Compaction)
+    }
+
+    /// The part of its size that every provider counts.
+    pub(crate) fn firm_tokens(&self) -> usize {
+        self.tokens() - self.shape.uncertain_tokens
+    }
+
+    pub(crate) fn ties(&self) -> &Ties {
+        self.shape.ties.as_deref().unwrap_or(Ties::NONE)
+    }
+
+    /// This message, where its results for `calls` go to a program and so take no room.
+    pub(crate) fn read_by_program(&self, calls: &[u64]) -> Self {
+        let (mut shape, mut ties) = (Shape::clone(&self.shape), self.ties().clone());
+        for part in self.parts() {
+            let Part::Result(result) = &part else { continue };
+            let id = fingerprint(&result.id);
+            if calls.contains(&id) && !ties.of_program.contains(&id) {
+                shape.tokens -= part.tokens();
+                shape.uncertain_tokens -= part.uncertain_tokens();
+                ties.of_program.push(id);
+            }
+        }
+        shape.ties = Some(Box::new(ties));
+        Self { shape: Arc::new(shape), ..self.clone() }
+    }
+
+    /// Whether this part of it is a result that only a program reads.
+    pub(crate) fn is_for_program(&self, part: &Part) -> bool {
+        matches!(part, Part::Result(result) if self.ties().of_program.contains(&fingerprint(&result.id)))
+    }
+
     pub(crate) fn fields(&self) -> Object<'_> {
         Node::trusted(self.json()).object().unwrap_or_default()
     }
@@ -193,12 +244,24 @@ impl Shape {
             ));
         }
         let fields = Object::parse(json).map_err(|why| why.to_string())?;
-        let Reading { role, parts } = format.wire().read(Node::trusted(json), &fields)?;
+        let reading = format.wire().read(Node::trusted(json), &fields)?;
+        let mut ties = format.wire().ties(Node::trusted(json), &fields, &reading);
+        let (role, parts, mut has_stub) = (reading.role, reading.parts, false);
         let (mut calls, mut results, mut seals) = (Vec::new(), Vec::new(), Vec::new());
         for part in &parts {
             match part {
-                Part::Call(call) => calls.push(fingerprint(&call.id)),
-                Part::Result(result) => results.push(fingerprint(&result.id)),
+                Part::Call(call) => {
+                    let id = fingerprint(&call.id);
+                    calls.push(id);
+                    ties.of_program.extend(call.is_programs.then_some(id));
+                    ties.still_running.extend(call.is_async.then_some(id));
+                }
+                Part::Result(result) => {
+                    let id = fingerprint(&result.id);
+                    results.push(id);
+                    ties.still_running.extend(result.is_running.then_some(id));
+                    has_stub |= tool::is_stub(result);
+                }
                 Part::Reasoning(Reasoning { seal, .. }) => seals.push(*seal),
                 _ => {}
             }
@@ -208,7 +271,9 @@ impl Shape {
             role,
             tokens: MESSAGE_TOKENS + parts.iter().map(Part::tokens).sum::<usize>(),
             uncertain_tokens: parts.iter().map(Part::uncertain_tokens).sum(),
-            is_vendors: parts.iter().any(Part::is_vendors),
+            ties: (ties != *Ties::NONE).then(|| Box::new(ties)),
+            has_stub,
+            gist: OnceLock::new(),
             digest: OnceLock::new(),
             calls: calls.into(),
             results: results.into(),

@@ -13,11 +13,13 @@ mod classify;
 mod client;
 mod content;
 pub(crate) mod envelope;
+pub(crate) mod gist;
 pub(crate) mod message;
 mod model_error;
 pub(crate) mod part;
 mod prompt;
 mod reply;
+pub(crate) mod ties;
 pub(crate) mod tool;
 mod usage;
 
@@ -25,11 +27,13 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use classify::{Outlook, error_within, refusal};
-pub use client::{Client, OnText, Quirks, ReplyBuilder, client_for, count, format_at_path, text};
-pub use envelope::OutputCap;
+pub use client::{
+    Client, OnText, Purpose, Quirks, ReplyBuilder, Route, client_for, count, route_at_path, text,
+};
+pub use envelope::{OutputCap, Terms};
 pub(crate) use message::total_tokens;
 pub use message::{Message, Role};
-pub use model_error::ModelError;
+pub use model_error::{ModelError, OverflowSign};
 pub use prompt::{Prompt, ToolSpec};
 pub use reply::{Reply, Stop};
 use serde::{Deserialize, Serialize};
@@ -37,6 +41,7 @@ pub use tool::{ToolCall, ToolResult};
 pub use usage::{Usage, UsageMeter, usage_of};
 
 use self::part::Part;
+use self::ties::{Standing, Ties};
 use crate::error::Error;
 use crate::json::{Node, Object, object, quote};
 
@@ -144,6 +149,32 @@ pub(crate) trait Wire: Client {
     }
 
     fn read<'a>(&self, whole: Node<'a>, message: &Object<'a>) -> Result<Reading<'a>, String>;
+
+    /// What ties a message that was read to others, or to the provider's state.
+    fn ties(&self, _whole: Node, _message: &Object, _reading: &Reading) -> Ties {
+        Ties::default()
+    }
+
+    /// The least that keeps a standing message in force, as whole messages. `earlier` has the
+    /// assistant's messages just before it.
+    fn essence(&self, message: &Message, _kind: Standing, _earlier: &[Message]) -> Vec<String> {
+        vec![message.json().into()]
+    }
+
+    /// `message` without the citations whose sources are not among `kept`.
+    fn without_lost_citations(&self, message: &Message, _kept: &[Message]) -> Message {
+        message.clone()
+    }
+
+    /// A block of media from a tool's result, as a user's message must spell it.
+    fn media_for_user(&self, block: Node) -> String {
+        block.raw().into()
+    }
+
+    /// What a request's body asks of the provider, beside a reply to its messages.
+    fn terms(&self, _body: &Object) -> Terms {
+        Terms::default()
+    }
 
     /// The messages that give these results to the model.
     fn results(&self, results: &[ToolResult]) -> Vec<String>;

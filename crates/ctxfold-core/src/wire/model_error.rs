@@ -14,6 +14,9 @@ pub enum ModelError {
         window: Option<usize>,
         /// The provider's words.
         message: String,
+        /// What shows that it is one.
+        #[doc(hidden)]
+        sign: OverflowSign,
     },
 
     /// The provider refused signed reasoning, since what came before it has changed.
@@ -39,10 +42,23 @@ pub enum ModelError {
     Other(String),
 }
 
+/// What shows that a request was too long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OverflowSign {
+    /// The provider said so.
+    Words,
+    /// It said that there are too many images or pages, which says nothing of its window.
+    TooMuchMedia,
+    /// Only its status suggests it, so it may be some other error.
+    Status,
+    /// It answered, but its usage shows that it read only part of the prompt.
+    Truncation,
+}
+
 impl ModelError {
     /// An overflow, on which ctxfold sends less and tries again.
     pub fn overflow(window: Option<usize>, message: impl Into<String>) -> Self {
-        Self::Overflow { window, message: message.into() }
+        Self::Overflow { window, message: message.into(), sign: OverflowSign::Words }
     }
 
     /// Any other answer from the provider. Its HTTP status decides whether it is worth a retry.

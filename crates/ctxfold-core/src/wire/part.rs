@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::json::Node;
+use crate::json::{Node, splice};
 use crate::text::estimate_tokens;
 
 /// What a message's role and delimiters cost in the common chat templates.
@@ -13,6 +13,9 @@ const CALL_TOKENS: usize = 16;
 const RESULT_TOKENS: usize = 4;
 /// Anthropic's price for an image at the usual size limit; OpenAI's is lower.
 pub(crate) const IMAGE_TOKENS: usize = 1600;
+/// A file's size says little of its tokens: a scanned page can take megabytes. A guess that is too
+/// high drops the file, whereas one that is too low is corrected by the provider's count or refusal.
+pub(crate) const MAX_GUESSED_TOKENS: usize = 16_000;
 /// Encrypted reasoning is base64 of about the hidden text: 4/3 bytes a byte, 4 bytes a token.
 const SEALED_BYTES_PER_TOKEN: usize = 5;
 
@@ -24,6 +27,8 @@ pub(crate) enum Part<'a> {
     Call(Call<'a>),
     Result(Outcome<'a>),
     Media(Media<'a>),
+    /// An attached text, or a search result.
+    Document(Vec<Part<'a>>),
     /// Something that only its provider understands.
     Opaque(Node<'a>),
 }
@@ -50,6 +55,10 @@ pub(crate) struct Call<'a> {
     pub(crate) name: Cow<'a, str>,
     /// An object, or a string that holds JSON or free text.
     pub(crate) arguments: Option<Node<'a>>,
+    /// Whether a program at the provider made it, and will read its result.
+    pub(crate) is_programs: bool,
+    /// Whether its result may come any number of turns later.
+    pub(crate) is_async: bool,
 }
 
 impl<'a> Call<'a> {
@@ -64,6 +73,22 @@ pub(crate) struct Outcome<'a> {
     pub(crate) id: Cow<'a, str>,
     pub(crate) content: Vec<Part<'a>>,
     pub(crate) failed: bool,
+    /// Whether a later result for the same call is to come.
+    pub(crate) is_running: bool,
+}
+
+impl<'a> Outcome<'a> {
+    /// What it says, blocks of kinds that we do not know included.
+    pub(crate) fn text(&self) -> Cow<'a, str> {
+        let piece = |part: &Part<'a>| match part {
+            Part::Opaque(node) => readable_json(*node).into(),
+            other => plain_text(std::slice::from_ref(other)),
+        };
+        match &self.content[..] {
+            [only] => piece(only),
+            parts => Vec::from_iter(parts.iter().map(piece)).join("\n").into(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -93,33 +118,40 @@ impl Part<'_> {
                 RESULT_TOKENS + result.content.iter().map(Self::tokens).sum::<usize>()
             }
             Self::Media(media) => media.tokens,
+            Self::Document(parts) => RESULT_TOKENS + parts.iter().map(Self::tokens).sum::<usize>(),
             Self::Opaque(node) => opaque_tokens(*node),
         }
-    }
-
-    /// Whether it belongs to a provider's own compaction, or points at what the provider stores.
-    pub(crate) fn is_vendors(&self) -> bool {
-        let Self::Opaque(node) = self else { return false };
-        let kind = node.object().and_then(|fields| fields.string("type"));
-        kind.is_some_and(|kind| kind.contains("compaction") || kind == "item_reference")
     }
 
     pub(crate) fn uncertain_tokens(&self) -> usize {
         match self {
             Self::Text(_) | Self::Call(_) => 0,
-            Self::Result(result) => result.content.iter().map(Self::uncertain_tokens).sum(),
+            Self::Result(Outcome { content: parts, .. }) | Self::Document(parts) => {
+                parts.iter().map(Self::uncertain_tokens).sum()
+            }
             Self::Reasoning(_) | Self::Media(_) | Self::Opaque(_) => self.tokens(),
         }
     }
 }
 
-/// A long string with no space in it is taken for ciphertext, which is not billed as text.
+/// A long string with no space in it is taken for ciphertext or a file, which is not billed as text.
 fn opaque_tokens(node: Node) -> usize {
     let tokens = |string: Node| match string.raw() {
-        raw if raw.len() > 200 && !raw.contains(' ') => raw.len() / SEALED_BYTES_PER_TOKEN,
+        raw if is_encoded(raw) => (raw.len() / SEALED_BYTES_PER_TOKEN).min(MAX_GUESSED_TOKENS),
         _ => estimate_tokens(&string.text()),
     };
     node.strings().into_iter().map(|string| tokens(string) + 3).sum()
+}
+
+/// A block as JSON, without the ciphertext and files in it, which no model can read as text.
+pub(crate) fn readable_json(node: Node) -> String {
+    let encoded = node.strings().into_iter().filter(|string| is_encoded(string.raw()));
+    let edits = encoded.map(|string| (string.span_in(node.raw()), "\"[encoded data]\""));
+    Node::trusted(&splice(node.raw(), edits.collect())).compact()
+}
+
+fn is_encoded(string: &str) -> bool {
+    string.len() > 200 && !string.contains(' ') && string.is_ascii()
 }
 
 /// The text among `parts`, with a word in brackets for each piece of media.
@@ -129,6 +161,7 @@ pub(crate) fn plain_text<'a>(parts: &[Part<'a>]) -> Cow<'a, str> {
         .filter_map(|part| match part {
             Part::Text(text) => Some(text.text()),
             Part::Media(media) => Some(format!("[{}]", media.kind).into()),
+            Part::Document(parts) => Some(plain_text(parts)),
             _ => None,
         })
         .collect();
@@ -139,7 +172,7 @@ pub(crate) fn plain_text<'a>(parts: &[Part<'a>]) -> Cow<'a, str> {
 pub(crate) fn media<'p, 'a>(parts: &'p [Part<'a>]) -> Vec<&'p Media<'a>> {
     let within = |part: &'p Part<'a>| match part {
         Part::Media(found) => vec![found],
-        Part::Result(result) => media(&result.content),
+        Part::Result(Outcome { content: parts, .. }) | Part::Document(parts) => media(parts),
         _ => Vec::new(),
     };
     parts.iter().flat_map(within).collect()

@@ -1,9 +1,26 @@
 //! Tool calls and their results, apart from any wire format.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-use crate::json::Node;
+use regex::bytes::Regex;
+
+use super::part::{Outcome, Part};
+use crate::json::{Node, array};
 use crate::text::estimate_tokens;
+use crate::text::notable_lines::pattern;
+
+/// A client's word that a result is as before takes a sentence or two.
+const MAX_STUB_BYTES: usize = 700;
+
+/// Clients write these themselves, in English, whatever the user's language.
+static STUB: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    [
+        r"(?i)\bunchanged\b|(?:not|n't) (?:been )?(?:changed|modified)|already (?:been )?(?:read|shown|returned)|(?:identical to|same as)",
+        r"(?i)\b(?:last|previous(?:ly)?|earlier|prior|above|already|since)\b",
+    ]
+    .map(pattern)
+});
 
 /// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,7 +79,21 @@ pub(crate) fn read_definitions(json: &str) -> (usize, Option<String>) {
     if tools.items().is_empty() {
         return (0, None);
     }
-    (estimate_tokens(&tools.compact()), find_recall(tools, 2))
+    // The model sees a deferred tool only once it has searched for it, and that is seldom many.
+    let is_shown = |tool: &Node| {
+        let deferred = tool.object().and_then(|tool| tool.get("defer_loading"));
+        deferred.is_none_or(|flag| flag.raw() != "true")
+    };
+    let shown = Vec::from_iter(tools.items().into_iter().filter(is_shown).map(Node::compact));
+    (estimate_tokens(&array(&shown)), find_recall(tools, 2))
+}
+
+/// Whether a result says only that an earlier one still holds, as "file unchanged" does.
+pub(crate) fn is_stub(result: &Outcome) -> bool {
+    let [Part::Text(text)] = &result.content[..] else { return false };
+    text.is_string()
+        && text.raw().len() <= MAX_STUB_BYTES
+        && STUB.iter().all(|sign| sign.is_match(text.raw().as_bytes()))
 }
 
 /// The recall tool among those that a Responses item defines.

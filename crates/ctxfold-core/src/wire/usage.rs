@@ -17,12 +17,20 @@ pub struct Usage {
     pub cached_input: usize,
     /// The reply, reasoning included.
     pub output: usize,
+    /// The size of the prompt as it was sent, where that is not `input`.
+    sent: Option<usize>,
 }
 
 impl Usage {
     /// Usage with nothing read from a cache.
     pub fn new(input: usize, output: usize) -> Self {
-        Self { input, cached_input: 0, output }
+        Self { input, cached_input: 0, output, sent: None }
+    }
+
+    /// The size of the prompt as it was sent. It is 0 if the provider gave only a sum over several
+    /// rounds of its own tools, or a count after it had edited the prompt.
+    pub fn prompt_size(&self) -> usize {
+        self.sent.unwrap_or(self.input)
     }
 }
 
@@ -49,17 +57,34 @@ pub struct UsageMeter {
     pub(super) cache_written: usize,
     pub(super) cache_read: usize,
     pub(super) output: usize,
+    /// Whether the last event opened a stream, and the prompt that such an event reported.
+    pub(super) is_opening: bool,
+    opening: Option<usize>,
+    pub(super) is_summed: bool,
+    pub(super) is_edited: bool,
 }
 
 impl UsageMeter {
     /// A meter that has seen nothing.
     pub fn new(format: Format) -> Self {
-        Self { format, uncached: 0, cache_written: 0, cache_read: 0, output: 0 }
+        let (uncached, cache_written, cache_read, output) = Default::default();
+        let (is_opening, opening, is_summed, is_edited) = Default::default();
+        Self {
+            format,
+            uncached,
+            cache_written,
+            cache_read,
+            output,
+            is_opening,
+            opening,
+            is_summed,
+            is_edited,
+        }
     }
 
     /// Reads one event's data, or a whole body. Anything without usage is ignored.
     pub fn read(&mut self, json: &[u8]) {
-        if json.windows(7).any(|bytes| bytes == b"\"usage\"")
+        if memchr::memmem::find(json, b"\"usage\"").is_some()
             && let Ok(value) = serde_json::from_slice(json)
         {
             self.read_value(&value);
@@ -71,7 +96,15 @@ impl UsageMeter {
         let cached = self.cache_written.saturating_add(self.cache_read);
         let mut usage = Usage::new(self.uncached.saturating_add(cached), self.output);
         usage.cached_input = self.cache_read;
+        let sent = self.opening.or(self.is_summed.then_some(0));
+        usage.sent =
+            if self.is_edited { Some(0) } else { sent.filter(|sent| *sent != usage.input) };
         (usage.input > 0).then_some(usage)
+    }
+
+    /// Whether a later event may yet say that the provider edited the prompt.
+    pub fn is_provisional(&self) -> bool {
+        self.is_opening
     }
 
     /// [`UsageMeter::read`], for JSON that is already parsed.
@@ -81,6 +114,12 @@ impl UsageMeter {
             [&value["choices"][0], &value["x_groq"], &value["message"], &value["response"]];
         for usage in holders.into_iter().chain([value]).map(|holder| &holder["usage"]) {
             self.format.wire().read_usage(usage, self);
+            let mut uses = usage["server_tool_use"].as_object().into_iter().flatten();
+            self.is_summed |= uses.any(|(_, times)| count(times) > Some(0));
+        }
+        self.format.wire().read_rounds(value, self);
+        if self.is_opening {
+            self.opening = self.usage().map(|usage| usage.input);
         }
     }
 

@@ -11,7 +11,7 @@ async fn other_errors_pass_through_once_with_their_retry_headers() {
     let provider = strict().start();
     let proxy = Setup::of(&provider).start().await;
     let advice = [("retry-after", "7"), ("retry-after-ms", "7000"), ("x-should-retry", "true")];
-    for (api, script) in modes(&session(18)) {
+    for (api, script) in modes(&with_usage(session(18))) {
         for (status, body) in [
             (429, r#"{"error":{"message":"Too many tokens, please wait"}}"#),
             (529, r#"{"type":"error","error":{"type":"overloaded_error"}}"#),

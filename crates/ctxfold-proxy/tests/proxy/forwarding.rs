@@ -31,7 +31,8 @@ async fn a_request_that_fits_is_forwarded_byte_for_byte() {
     let provider = strict().start();
     let setup = Setup::of(&provider);
     let proxy = setup.start().await;
-    for (api, script) in modes(&session(4).field("unknown", json!({"z": 1, "a": [2]}))) {
+    for (api, script) in modes(&with_usage(session(4)).field("unknown", json!({"z": 1, "a": [2]})))
+    {
         let body = format!(" {:#}\r\n", script.body(api)).replace("é", "\\u00e9");
         let reply = got(proxy.request(Method::POST, api.path()).body(body.clone())).await.ok();
         assert_eq!(String::from_utf8(last(&provider).raw).unwrap(), body);
@@ -96,7 +97,7 @@ async fn a_body_that_cannot_be_read_gets_the_upstreams_own_answer() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn history_that_the_vendor_holds_or_compacts_is_left_alone() {
+async fn history_that_the_vendor_holds_is_left_alone() {
     let provider = Provider::builder().start();
     let proxy = Setup::of(&provider).start().await;
     let long = session(18);
@@ -109,18 +110,21 @@ async fn history_that_the_vendor_holds_or_compacts_is_left_alone() {
     for (api, body) in [
         with_field(Api::Responses, "previous_response_id", json!("resp_1")),
         with_field(Api::Responses, "conversation", json!("conv_1")),
-        with_field(Api::Responses, "context_management", json!([{"type": "compaction"}])),
-        with_item(json!({"type": "compaction_trigger"})),
-        with_item(json!({"type": "compaction", "encrypted_content": "sealed"})),
         with_item(json!({"type": "item_reference", "id": "msg_1"})),
-        with_field(Api::Anthropic, "compaction", json!({"type": "summarize"})),
-        with_field(Api::Anthropic, "context_management", json!({"edits": [{"type": "compact_1"}]})),
+        with_field(
+            Api::Anthropic,
+            "thread",
+            json!({"type": "continue", "previous_message_id": "m"}),
+        ),
     ] {
         got(proxy.call(api, &body)).await;
         assert!(last(&provider).raw == body.to_string().as_bytes());
     }
     for (api, body) in [
         with_field(Api::Responses, "previous_response_id", json!(null)),
+        with_field(Api::Responses, "context_management", json!([{"type": "compaction"}])),
+        with_item(json!({"type": "compaction_trigger"})),
+        with_field(Api::Anthropic, "compaction", json!({"type": "summarize"})),
         with_field(
             Api::Anthropic,
             "context_management",

@@ -1,9 +1,11 @@
 //! The proxy in process, judged by what a strict provider receives from it.
 
+mod counts;
 mod errors;
 mod folds;
 mod forwarding;
 mod gate;
+mod habits;
 mod limits;
 mod overflow;
 mod recall;

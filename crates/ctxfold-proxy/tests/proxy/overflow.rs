@@ -62,12 +62,19 @@ async fn an_overflow_after_text_is_passed_on_and_the_retry_fits() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_overflow_that_nothing_can_cure_is_passed_on() {
+async fn a_window_too_small_for_the_fixed_part_is_refused_with_one_that_would_do() {
     for api in Api::ALL {
         let provider = strict().start();
-        let proxy = Setup::of(&provider).window(None).start().await;
-        let reply = proxy.send_as(KEY, api, &session(2).pad(0, 2 * WINDOW)).await;
-        assert!(reply.status == 400 && !reply.text.contains("ctxfold"), "{}", reply.text);
+        let proxy = Setup::of(&provider).start().await;
+        let script = session(2).pad(0, 2 * WINDOW).field("max_tokens", 6000);
+        let reply = proxy.send_as(KEY, api, &script).await;
+        let says = |words| reply.text.contains(words);
+        assert!(
+            reply.status == 400 && says("in a window of 8000. Use a window of 39000"),
+            "{}",
+            reply.text
+        );
+        assert!(says("The provider said: ") && provider.requests()[0].body["max_tokens"] == 6000);
         assert_eq!(proxy.metric("overflows_total{outcome=\"passed_on\"}").await, 1);
     }
 }

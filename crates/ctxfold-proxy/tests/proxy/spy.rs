@@ -78,6 +78,7 @@ forward! {
     read fold(handle: &str) -> Option<StoredFold>;
     read find_fold(query: &FoldQuery) -> Found;
     read fact(key: &str) -> Option<String>;
+    read facts(prefix: &str) -> Vec<(String, String)>;
     read named() -> Vec<Listing>;
     read proxy_folds() -> Vec<ProxyFold>;
     write update(update: Update) -> ();

@@ -29,8 +29,9 @@ async fn each_piece_arrives_before_the_next_is_sent() {
     let (listener, url) = listen().await;
     let proxy = Setup::at(url).start().await;
     for api in Api::ALL {
-        let call =
-            tokio::spawn(proxy.call(api, &session(18).field("stream", true).body(api)).send());
+        let call = tokio::spawn(
+            proxy.call(api, &with_usage(session(18)).field("stream", true).body(api)).send(),
+        );
         let mut upstream = Socket::accept(&listener).await;
         upstream.start_stream().await;
         upstream.write(first_text(api)).await;

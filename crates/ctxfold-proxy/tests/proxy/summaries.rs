@@ -199,3 +199,20 @@ async fn the_simple_strategy_gives_way_to_the_ledger_when_its_summary_fails() {
         assert_eq!((text.contains(NOTE), text.contains("## Ledger")), (is_simple, !is_simple));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_summary_call_is_the_agents_in_the_users_language_and_above_the_thinking_budget() {
+    let provider = Provider::builder().respond(summarising(Answer::text(NOTE))).start();
+    let proxy = Setup::of(&provider).window(Some(32_000)).config("").start().await;
+    for step in
+        session(50).field("max_tokens", 900).field("thinking_budget", 800).prefixes().skip(44)
+    {
+        let request = proxy.call(Api::Chat, &step.body(Api::Chat)).bearer_auth(KEY);
+        got(request.header("x-initiator", "user")).await.ok();
+        proxy.settle().await;
+    }
+    let asked = sorted(&provider).0.remove(0);
+    assert_eq!(asked.header("x-initiator"), Some("agent"));
+    assert!(asked.text().contains("language that the user writes in"));
+    assert!(asked.body["max_tokens"].as_u64() > Some(1000) && asked.body["thinking_budget"] == 800);
+}

@@ -195,6 +195,11 @@ pub(crate) fn modes(script: &Script) -> impl Iterator<Item = (Api, Script)> {
     Api::ALL.into_iter().flat_map(both)
 }
 
+/// `script` as a client that reads usage sends it, so that the proxy need not ask for that.
+pub(crate) fn with_usage(script: Script) -> Script {
+    script.field("stream_options", serde_json::json!({"include_usage": true}))
+}
+
 /// Whether the provider's prompt cache would serve all of `earlier` to `later`.
 pub(crate) fn extends(later: &Received, earlier: &Received) -> bool {
     let api = later.api.unwrap();

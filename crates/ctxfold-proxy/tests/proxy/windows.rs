@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use ctxfold::Store;
+use ctxfold_proxy::{learnt_windows, reset_windows};
 use ctxfold_testkit::{Answer, Api, Provider, Received};
-use serde_json::json;
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -76,7 +77,7 @@ async fn a_learnt_window_is_for_one_upstream_model_scope_and_beta_header() {
 
     let large = Provider::builder().start();
     let elsewhere = Setup { upstream: large.url(), ..setup }.start().await;
-    assert_eq!(elsewhere.send(api, &another(0)).await.handle(), None);
+    assert_eq!(elsewhere.send(api, &another(6)).await.handle(), None);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -89,8 +90,10 @@ async fn a_learnt_window_expires() {
     let write = writes.iter().find(|write| write.starts_with("set_fact(\"window")).unwrap();
     assert!(write.ends_with("21600s)"), "{write}");
 
-    let (key, expired) = (write.split('"').nth(1).unwrap(), json!([WINDOW, 1e9]).to_string());
-    setup.store.set_fact(key, &expired, Duration::from_secs(600)).await.unwrap();
+    let key = write.split('"').nth(1).unwrap();
+    let mut stored: Value = setup.store.fact(key).await.unwrap().unwrap().parse().unwrap();
+    stored["learnt"]["expires"] = stored["learnt"]["since"].clone();
+    setup.store.set_fact(key, &stored.to_string(), Duration::from_secs(600)).await.unwrap();
     setup.start().await.send(Api::Chat, &another(1)).await;
     assert_eq!(overflows(&provider), 2);
 }
@@ -109,23 +112,77 @@ async fn a_larger_success_raises_a_learnt_window() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn silent_truncation_is_reported_and_the_next_request_fits() {
-    let as_ollama = |request: &Received| {
-        Answer::text("ok").with_prompt_tokens(if request.tokens > 4096 {
-            2050
-        } else {
-            request.tokens
-        })
+async fn a_prompt_that_was_silently_cut_is_folded_and_sent_again() {
+    let as_ollama = |request: &Received| match request.tokens {
+        0..=4096 => Answer::text("read it all"),
+        _ => Answer::text("read a part").with_prompt_tokens(2050),
     };
-    for (api, script) in modes(&session(11).field("stream_options", json!({"include_usage": true})))
-    {
+    for (api, script) in modes(&session(11)) {
         let provider = Provider::builder().respond(as_ollama).start();
         let proxy = Setup::of(&provider).window(Some(100_000)).start().await;
-        proxy.send(api, &script.prefix(10)).await;
+        let reply = proxy.send(api, &script.prefix(10)).await;
         assert_eq!(proxy.metric("truncations_total").await, 1);
+        // The other streams give their usage last, when the client has had the reply.
+        if api == Api::Anthropic || script.extra["stream"] == false {
+            assert!(reply.handle().is_some() && last(&provider).tokens <= 2050);
+        }
         proxy.send(api, &script).await;
         assert!(last(&provider).tokens <= 2050);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_error_with_no_reason_that_does_not_come_again_changes_nothing() {
+    for (status, body) in [(400, ""), (413, "<html>Request Entity Too Large</html>")] {
+        let provider = Provider::builder().queue([Answer::raw(status, "text/html", body)]).start();
+        let setup = Setup::of(&provider).window(None);
+        assert_eq!(setup.start().await.send(Api::Chat, &another(0)).await.handle(), None);
+        assert!(provider.requests()[0].raw == last(&provider).raw);
+        assert!(learnt_windows(&*setup.store).await.unwrap().is_empty());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_limit_that_is_never_explained_does_not_override_the_users_window() {
+    let gateway = |request: &Received| match request.tokens {
+        0..=WINDOW => Answer::text("ok"),
+        _ => Answer::raw(413, "text/html", "<html>Too large</html>"),
+    };
+    for (window, sent_whole) in [(None, 2), (Some(100_000), 4)] {
+        let provider = Provider::builder().respond(gateway).start();
+        let proxy = Setup::of(&provider).window(window).start().await;
+        proxy.send(Api::Chat, &another(0)).await;
+        proxy.send(Api::Chat, &another(1)).await;
+        assert_eq!(
+            provider.requests().iter().filter(|sent| sent.tokens > WINDOW).count(),
+            sent_whole
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn too_many_images_are_folded_away_and_teach_no_window() {
+    let refusal = Answer::error(400, "At most 4 image(s) may be provided in one prompt");
+    let provider = Provider::builder().queue([refusal]).start();
+    let proxy = Setup::of(&provider).window(None).start().await;
+    assert!(proxy.send(Api::Chat, &another(0)).await.handle().is_some());
+    assert_eq!(proxy.send(Api::Chat, &another(1)).await.handle(), None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_running_proxy_hears_of_a_reset() {
+    let provider = strict().start();
+    let setup = Setup::of(&provider).window(None);
+    let proxy = setup.start().await;
+    proxy.send(Api::Chat, &another(0)).await;
+    until(async || setup.store.count("set_fact(\"window") == 1).await;
+    let [window] = &learnt_windows(&*setup.store).await.unwrap()[..] else { panic!("one window") };
+    assert_eq!((window.model.as_str(), window.learnt.tokens), (Provider::MODEL, WINDOW));
+
+    assert_eq!(reset_windows(&*setup.store, Some("another model")).await, Ok(0));
+    assert_eq!(reset_windows(&*setup.store, None).await, Ok(1));
+    proxy.send(Api::Chat, &another(1)).await;
+    assert_eq!(overflows(&provider), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,12 +1,14 @@
 //! Conversations that belong to no API, and render to any.
 
 mod generate;
+mod habit;
 mod render;
 mod samples;
 
 use serde_json::{Map, Value, json};
 
 pub use generate::{Shape, scripts};
+pub use habit::Habit;
 
 /// Who speaks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

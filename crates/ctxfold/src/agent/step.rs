@@ -24,12 +24,18 @@ struct Step<'a> {
     window: Option<usize>,
     /// The model's last answer.
     answer: Option<Result<Reply, ModelError>>,
+    /// Whether the listener has heard any of it, and whether the provider had cut its prompt.
+    has_spoken: bool,
+    is_cut: bool,
 }
 
 pub(super) fn new_session(compactor: &Compactor) -> Session {
     let settings = session_settings(compactor, Summaries::AtTheFold);
     let uncapped_reply = Some(UNCAPPED_REPLY_TOKENS);
-    Session::new(Settings { uncapped_reply, ..settings }, SharedModel::default())
+    Session::new(
+        Settings { uncapped_reply, hears_refusals: true, ..settings },
+        SharedModel::default(),
+    )
 }
 
 impl Agent {
@@ -38,12 +44,24 @@ impl Agent {
         self.begin_step();
         let retries_left = self.compactor.control().max_retries_per_step;
         let (pauses, window) = (retry_pauses(retries_left), self.session.known_window());
-        let mut step = Step { agent: self, retries_left, pauses, window, answer: None };
-        if let StepEnd::Refused(error) = run_step(&mut step).await? {
-            return Err(error.into());
+        let mut step = Step {
+            agent: self,
+            retries_left,
+            pauses,
+            window,
+            answer: None,
+            has_spoken: false,
+            is_cut: false,
+        };
+        match run_step(&mut step).await {
+            // A reply to a prompt that was cut is better than none.
+            _ if matches!(step.answer, Some(Ok(_))) && step.is_cut => {}
+            Ok(StepEnd::Accepted(_)) => {}
+            Ok(StepEnd::Refused(error)) => return Err(error.into()),
+            Err(error) => return Err(error),
         }
         let reply = step.answer.take().expect("a request was accepted")?;
-        step.agent.session.counted(reply.usage.map_or(0, |usage| usage.input));
+        step.agent.session.counted(reply.usage.map_or(0, |usage| usage.prompt_size()));
         step.tell_of_window(step.agent.session.known_window());
 
         self.usage += reply.usage.unwrap_or_default();
@@ -103,7 +121,11 @@ impl FrontEnd for Step<'_> {
                 (self.agent.on_event)(Event::Retrying(&error.into()));
             }
             let (answer, is_repeatable) = self.ask(call.cap).await;
-            let error = self.answer.insert(answer).as_ref().err();
+            let usage =
+                answer.as_ref().ok().and_then(|reply| reply.usage).filter(|_| !self.has_spoken);
+            let cut = usage.and_then(|usage| self.agent.session.check_count(usage.prompt_size()));
+            self.is_cut = cut.is_some();
+            let error = self.answer.insert(answer).as_ref().err().or(cut.as_ref());
             if !is_repeatable || self.retries_left == 0 {
                 return Ok(error.cloned());
             }
@@ -124,9 +146,10 @@ impl Step<'_> {
         (prompt.tools, prompt.cache) = (agent.specs(), true);
         (prompt.max_output_tokens, prompt.max_retries) = (cap, Some(self.retries_left));
 
-        let mut has_spoken = false;
+        let has_spoken = &mut self.has_spoken;
+        *has_spoken = false;
         let mut on_text = |text: &str| {
-            has_spoken = true;
+            *has_spoken = true;
             (agent.on_event)(Event::Text(text));
         };
         let failure = |why: &str| Err(ModelError::Other(why.into()));
@@ -138,7 +161,7 @@ impl Step<'_> {
             Ok(_) => (failure("the model's reply was empty"), true),
             // A model that retries stops doing so once it has given text.
             Err(error) => {
-                let is_repeatable = may_pass(&error) && (has_spoken || !agent.model.retries());
+                let is_repeatable = may_pass(&error) && (self.has_spoken || !agent.model.retries());
                 (Err(error), is_repeatable)
             }
         }

@@ -125,13 +125,24 @@ impl Config {
     /// found by this text, so its form must not change.
     #[doc(hidden)]
     pub fn fold_settings(&self, upstream: &str, window: Option<usize>) -> String {
-        let (control, compaction) = (&self.loop_control, &self.compaction);
+        let control = &self.loop_control;
+        let thresholds = (window, control.compaction_trigger_ratio, control.reserved_context_size);
+        serde_json::json!([upstream, thresholds, self.strategy_settings()]).to_string()
+    }
+
+    /// The part of [`Config::fold_settings`] that decides what a fold says. A conversation keeps its
+    /// fold when any other part changes.
+    #[doc(hidden)]
+    pub fn strategy_settings(&self) -> serde_json::Value {
+        let compaction = &self.compaction;
         let is_simple = compaction.strategy == Strategy::Simple;
         let in_system_role = compaction.summary_role == SummaryRole::System;
-        let thresholds = (window, control.compaction_trigger_ratio, control.reserved_context_size);
-        let strategy =
-            (is_simple, in_system_role, compaction.max_preserved_messages, &compaction.pinned);
-        serde_json::json!([upstream, thresholds, strategy]).to_string()
+        serde_json::json!([
+            is_simple,
+            in_system_role,
+            compaction.max_preserved_messages,
+            compaction.pinned
+        ])
     }
 
     /// The keys that were ignored because they mean nothing here.

@@ -192,6 +192,12 @@ impl Store for MemoryStore {
         Ok(self.lock().fact(key).cloned())
     }
 
+    async fn facts(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        let contents = self.lock();
+        let keys = contents.facts.keys().filter(|key| key.starts_with(prefix));
+        Ok(keys.filter_map(|key| Some((key.clone(), contents.fact(key)?.clone()))).collect())
+    }
+
     async fn set_fact(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError> {
         self.lock().set_fact(key, value, lifetime);
         Ok(())
@@ -254,8 +260,8 @@ impl Store for MemoryStore {
             Removal::Folds(handles) => {
                 handles.iter().filter_map(|handle| contents.folds.remove(handle)).count()
             }
-            Removal::Summaries(lookups) => {
-                let prefixes = Vec::from_iter(lookups.iter().map(|own| summaries_prefix(own)));
+            Removal::Summaries(scopes) => {
+                let prefixes = Vec::from_iter(scopes.iter().map(|own| summaries_prefix(own)));
                 let is_summary = |key: &str| prefixes.iter().any(|start| key.starts_with(start));
                 contents.facts.extract_if(|key, _| is_summary(key)).count()
             }

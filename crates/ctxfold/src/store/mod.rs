@@ -141,6 +141,10 @@ pub trait Store: Send + Sync {
     #[doc(hidden)]
     async fn fact(&self, key: &str) -> Result<Option<String>, StoreError>;
 
+    /// The keys that start with `prefix`, with their values, if those have not expired.
+    #[doc(hidden)]
+    async fn facts(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError>;
+
     /// Keeps a value for `lifetime`.
     #[doc(hidden)]
     async fn set_fact(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError>;
@@ -199,10 +203,10 @@ pub trait Store: Send + Sync {
 }
 
 /// How the keys of the proxy's waiting summaries start. They do not name a fold, so the summaries
-/// of one lookup are forgotten together; a later summary covers what a lost one did.
+/// of one scope are forgotten together; a later summary covers what a lost one did.
 #[doc(hidden)]
-pub fn summaries_prefix(lookup: &str) -> String {
-    format!("summary {lookup} ")
+pub fn summaries_prefix(scope: &str) -> String {
+    format!("summary {scope} ")
 }
 
 /// When a fact ends. A lifetime that the clock cannot hold is cut to a century.

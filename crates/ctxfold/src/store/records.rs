@@ -220,7 +220,7 @@ pub enum Removal {
     ConversationsBefore(SystemTime),
     /// The proxy's folds with these handles.
     Folds(Vec<String>),
-    /// The summaries that wait for a fold under these lookups.
+    /// The summaries that wait for a fold in these scopes.
     Summaries(Vec<String>),
 }
 

@@ -22,6 +22,9 @@ pub(super) const RENEWAL: &str = "
         expires = CASE WHEN expires IS NULL OR expires > $2 THEN expires ELSE $2 END
     WHERE handle = $3";
 
+pub(super) const LIST_FACTS: &str =
+    "SELECT key, value FROM facts WHERE key >= $1 AND key < $1 || '~' AND expires > $2";
+
 pub(super) const REMOVE_EXPIRED_FACTS: &str = "DELETE FROM facts WHERE expires <= $1";
 
 /// Follows the removal of named conversations.
@@ -95,9 +98,9 @@ impl Removal {
                 "DELETE FROM folds WHERE handle = $1 RETURNING 1",
                 handles.iter().cloned().map(Argument::Text).collect(),
             ),
-            Self::Summaries(lookups) => (
+            Self::Summaries(scopes) => (
                 "DELETE FROM facts WHERE key >= $1 AND key < $1 || '~' RETURNING 1",
-                lookups.iter().map(|lookup| Argument::Text(summaries_prefix(lookup))).collect(),
+                scopes.iter().map(|scope| Argument::Text(summaries_prefix(scope))).collect(),
             ),
         }
     }

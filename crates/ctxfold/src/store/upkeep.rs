@@ -89,16 +89,18 @@ pub(super) async fn prune_expired<S: Store + ?Sized>(store: &S) -> Result<usize,
     store.sweep().await.map(|()| entries)
 }
 
-/// A waiting summary does not name its conversation, so all go that have the same caller, model and
-/// settings. Another conversation that loses one is summarised again.
+/// A waiting summary does not name its conversation, so all go that have the same caller.
+/// Another conversation that loses one is summarised again.
 async fn remove_with_summaries<S: Store + ?Sized>(
     store: &S,
     lineage: &Lineage<'_>,
     doomed: &[&ProxyFold],
 ) -> Result<usize, StoreError> {
-    let lookups = BTreeSet::from_iter(doomed.iter().map(|fold| fold.lookup.clone()));
-    for lookups in Vec::from_iter(lookups).chunks(FOLDS_AT_ONCE) {
-        store.remove(Removal::Summaries(lookups.to_vec())).await?;
+    // A store of format 2 has its summaries, unencrypted, under their folds' lookups.
+    let names =
+        BTreeSet::from_iter(doomed.iter().flat_map(|fold| [&fold.scope, &fold.lookup]).cloned());
+    for names in Vec::from_iter(names).chunks(FOLDS_AT_ONCE) {
+        store.remove(Removal::Summaries(names.to_vec())).await?;
     }
     remove(store, lineage, doomed).await
 }

@@ -1,23 +1,29 @@
 //! A history as the ids of its messages.
 
-use ctxfold_core::{History, MessageId, Role, chain_ids};
-
-use crate::store::Tip;
+use ctxfold_core::{Anchor, History, MessageId, Role, chain_ids, handle};
 
 /// The ids of a history's messages, which no other scope shares.
 pub struct Chain {
     /// Whose conversation it is.
     pub scope: String,
-    /// A hash of the scope, the model and the settings. Only folds that were made under it are used.
+    /// A hash of the scope, the model and the settings, under which folds are found by their ids.
     pub lookup: String,
+    /// A hash of the scope, the format and the strategy, under which they are found by their anchors.
+    family: String,
     /// The id after each number of messages.
     pub ids: Vec<MessageId>,
 }
 
 impl Chain {
-    /// The chain of `history`.
-    pub fn new(scope: &str, lookup: String, history: &History) -> Self {
-        Self { ids: chain_ids(scope, history), scope: scope.into(), lookup }
+    /// The chain of `history`. `strategy` is [`Config::strategy_settings`](crate::Config) as text.
+    pub fn new(scope: &str, lookup: String, strategy: &str, history: &History) -> Self {
+        let family = format!("{scope} {} {strategy}", history.format());
+        Self { ids: chain_ids(scope, history), scope: scope.into(), lookup, family }
+    }
+
+    /// What stands for `anchor` in the store, which gives away nothing of it.
+    pub fn anchor_name(&self, secret: &[u8; 32], anchor: &Anchor) -> String {
+        handle(secret, &[b"anchor", self.family.as_bytes(), &anchor.hash])
     }
 
     /// The id of the first reply after this many messages. It names a conversation, since those
@@ -25,10 +31,6 @@ impl Chain {
     pub fn first_reply(&self, history: &History, after: usize) -> MessageId {
         let is_reply = |number: &usize| role_of(history, *number) == Some(Role::Assistant);
         self.ids[(after + 1..=history.len()).find(is_reply).unwrap_or(history.len())]
-    }
-
-    pub(super) fn tip(&self, len: usize) -> Tip {
-        Tip { id: self.ids[len], len }
     }
 }
 
@@ -38,6 +40,18 @@ pub(super) fn request_ends(history: &History) -> impl Iterator<Item = usize> {
         Some(next) => next != Role::Tool && role_of(history, *len) != Some(Role::Assistant),
         None => true,
     })
+}
+
+/// Whether the latest reply, which may be several items, comes straight after `len` messages.
+pub(crate) fn has_one_reply_after(history: &History, len: usize) -> bool {
+    let is_reply = |number| role_of(history, number) == Some(Role::Assistant);
+    is_reply(len + 1) && !(len + 1..=history.len()).skip_while(|n| is_reply(*n)).any(is_reply)
+}
+
+/// The length of the request whose last reply or user's message had this number.
+pub(super) fn request_end_after(history: &History, number: usize) -> usize {
+    let is_answered = |len: &usize| role_of(history, len + 1) == Some(Role::Assistant);
+    (number..history.len()).find(is_answered).unwrap_or(history.len())
 }
 
 fn role_of(history: &History, number: usize) -> Option<Role> {

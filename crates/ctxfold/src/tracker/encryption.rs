@@ -4,7 +4,7 @@
 //! the store but not the messages cannot.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use ctxfold_core::{History, MessageId};
+use ctxfold_core::{Anchor, History, MessageId};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
 
@@ -20,9 +20,17 @@ impl Seal {
     pub fn new(scope: &str, history: &History, len: usize) -> Self {
         let root = MessageId::root(&format!("seal of {scope}"), history.format());
         let messages = (1..=len).map_while(|number| history.message(number));
-        let key =
-            UnboundKey::new(&CHACHA20_POLY1305, messages.fold(root, MessageId::then).as_bytes());
-        Self(LessSafeKey::new(key.expect("an id is as long as a key")))
+        Self::with_key(messages.fold(root, MessageId::then).as_bytes())
+    }
+
+    /// A key that only the last few messages before `anchor` give, so that a client may edit the rest.
+    pub fn at(anchor: &Anchor) -> Self {
+        Self::with_key(&anchor.hash)
+    }
+
+    fn with_key(key: &[u8; 32]) -> Self {
+        let key = UnboundKey::new(&CHACHA20_POLY1305, key);
+        Self(LessSafeKey::new(key.expect("a hash is as long as a key")))
     }
 
     /// `text`, encrypted.

@@ -20,6 +20,8 @@ pub struct LastStep {
     /// The handle of its fold.
     pub(super) fold: Option<String>,
     pub(super) carried: Carried,
+    /// The hash of its first message, and at how many steps that has changed.
+    pub(super) opening: Option<(u32, u8)>,
 }
 
 /// A step that is over but for its reply, which may still bring a count.
@@ -28,8 +30,10 @@ pub struct StepEnding {
     pub(super) store: Arc<GuardedStore>,
     /// Where to store it, unless this very view was sent before.
     pub(super) key: Option<String>,
-    /// The id of its last message.
-    pub(super) id: MessageId,
+    /// The id of its last message, unless its fold was made from another version of its history.
+    pub(super) id: Option<MessageId>,
+    /// The name of its last anchor, by which the next step finds it if the client edits its history.
+    pub(super) anchor: Option<String>,
     pub(super) step: LastStep,
 }
 
@@ -38,7 +42,13 @@ impl LastStep {
     pub(super) fn from_stored(value: &str, chain: &Chain) -> Option<Self> {
         let (len, id, fold, meter): (usize, String, _, _) = serde_json::from_str(value).ok()?;
         let (lookup, carried) = (chain.lookup.clone(), Carried { meter, ..Carried::default() });
-        (chain.ids.get(len)?.to_string() == id).then_some(Self { lookup, len, fold, carried })
+        (chain.ids.get(len)?.to_string() == id).then_some(Self {
+            lookup,
+            len,
+            fold,
+            carried,
+            opening: None,
+        })
     }
 }
 
@@ -47,18 +57,25 @@ impl StepEnding {
     pub fn remember(&self, session: &mut Session) {
         let mut step = LastStep { carried: *session.carried(), ..self.step.clone() };
         // If one step had views of several sizes, a count that comes later could be of any of them.
-        if let Some(twin) = self.tracker.steps.get(&self.id).filter(|twin| twin.fold == step.fold) {
+        let twin = self.id.and_then(|id| self.tracker.steps.get(&id));
+        if let Some(twin) = twin.filter(|twin| twin.fold == step.fold) {
             step.carried.sent.take_if(|size| Some(*size) != twin.carried.sent);
         }
-        self.tracker.steps.insert(self.id, step);
+        if let Some(anchor) = &self.anchor {
+            self.tracker.steps_by_anchor.insert(anchor.clone(), step.clone());
+        }
+        if let Some(id) = self.id {
+            self.tracker.steps.insert(id, step);
+        }
     }
 
     /// Leaves the count for other processes, which would otherwise fold at another step. Each costs
     /// a write, so only one near the trigger is stored.
     pub fn store_in_background(&self, session: &mut Session) {
-        if let Some(key) = self.key.clone().filter(|_| session.is_near_trigger()) {
+        if let Some((key, id)) = self.key.clone().zip(self.id).filter(|_| session.is_near_trigger())
+        {
             let (LastStep { len, fold, .. }, meter) = (&self.step, session.carried().meter);
-            let value = serde_json::json!([len, self.id.to_string(), fold, meter]).to_string();
+            let value = serde_json::json!([len, id.to_string(), fold, meter]).to_string();
             self.store.set_fact_in_background(key, value, STORED_LIFETIME);
         }
     }

@@ -7,6 +7,7 @@ mod config;
 mod control;
 mod counting;
 mod instructions;
+mod items;
 mod oversized;
 mod pairing;
 mod progress;

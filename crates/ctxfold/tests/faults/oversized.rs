@@ -27,16 +27,30 @@ fn a_first_message_is_clipped_and_the_receipt_says_so() {
 }
 
 #[test]
-fn arguments_are_counted_and_clipped_inside_valid_json() {
+fn a_call_has_its_arguments_whole_or_not_at_all() {
     let arguments = json!({"file_path": "a.rs", "content": "let x = \"y\";\n".repeat(2_000)});
-    let script = Script::parse("U A(c1) T(c1)").call("c1", "write_file", arguments);
-    for mut request in requests(&script, 8_000) {
-        let messages = request.compact_if_due(&ledger()).unwrap().unwrap().messages;
-        let call = messages.iter().flat_map(|message| message.tool_calls()).next().unwrap();
-        let arguments: serde_json::Value = serde_json::from_str(&call.arguments).unwrap();
-        assert_eq!(arguments["file_path"], "a.rs");
-        assert!(arguments["content"].as_str().unwrap().contains("clipped"));
-        assert_accepted(&request);
+    for (letters, calls) in [("U A(c1) T(c1)", &[][..]), ("U A(c1)", &["{}"])] {
+        let script = Script::parse(letters).call("c1", "write_file", arguments.clone());
+        for mut request in requests(&script, 8_000) {
+            let messages = request.compact_if_due(&ledger()).unwrap().unwrap().messages;
+            let kept = messages.iter().flat_map(|message| message.tool_calls());
+            assert_eq!(Vec::from_iter(kept.map(|call| call.arguments)), calls);
+            assert!(!calls.is_empty() || request.text().contains("a.rs"));
+        }
+    }
+}
+
+#[test]
+fn the_newest_message_is_whole_if_the_window_has_room_for_it() {
+    for (after, newest) in
+        [("A(c1) T(c1)", 26), ("A(th,c1) T(c1)", 26), ("A U", 26), ("A(c1) T(c1) U", 26)]
+    {
+        let script = work("U", 12, 600, after).pad(newest, 5_600);
+        for mut request in requests(&script, 8_000) {
+            request.compact_if_due(&ledger()).unwrap().unwrap().fold.unwrap();
+            assert!(request.text().contains(&script.turns[newest].text), "{after}");
+            assert_accepted(&request);
+        }
     }
 }
 

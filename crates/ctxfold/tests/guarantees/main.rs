@@ -6,6 +6,7 @@ mod case;
 mod growing;
 mod kept;
 mod mangled;
+mod no_worse;
 mod replayed;
 mod session;
 mod simulator;

@@ -26,7 +26,7 @@ fn providers() -> impl Strategy<Value = Provider> {
     (select(&Api::ALL[..]), 4_000..12_000usize, stated_times, any::<[bool; 2]>()).prop_map(
         |(api, window, times, [names_window, reports_usage])| {
             let stated = times.map(|times| times * window);
-            Provider { api, window, stated, names_window, reports_usage }
+            Provider { api, window, stated, names_window, reports_usage, density: 100 }
         },
     )
 }
@@ -104,8 +104,14 @@ proptest! {
 #[test]
 fn the_simulator_brings_refusals_and_late_summaries() {
     for api in Api::ALL {
-        let provider =
-            Provider { api, window: 6000, stated: None, names_window: false, reports_usage: true };
+        let provider = Provider {
+            api,
+            window: 6000,
+            stated: None,
+            names_window: false,
+            reports_usage: true,
+            density: 100,
+        };
         let script = Script::generate(3, Shape { steps: 40, result_tokens: 1200, huge_tokens: 0 });
         let bodies = Vec::from_iter(script.prefixes().map(|step| step.body(api)));
         let events = [Event::Nothing, Event::Nothing, Event::Nothing, Event::SummaryArrives];

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use ctxfold::internal::{FrontEnd, StepEnd, run_step, session_settings};
 use ctxfold::{CompactOptions, Compactor, Error, Fold, History, ModelError, Summary};
-use ctxfold_core::session::{Call, FoldOrder, Session, SharedModel, Summaries};
-use ctxfold_core::{ReadCache, Request};
+use ctxfold_core::session::{Call, FoldOrder, Session, Settings, SharedModel, Summaries};
+use ctxfold_core::{Anchor, Habits, ReadCache, Request};
 use ctxfold_testkit::{Api, Rules, count_tokens};
 use futures_util::FutureExt;
 use serde_json::Value;
@@ -22,6 +22,14 @@ pub(crate) struct Provider {
     pub(crate) stated: Option<usize>,
     pub(crate) names_window: bool,
     pub(crate) reports_usage: bool,
+    /// What its tokenizer counts for each hundred of the test kit's.
+    pub(crate) density: usize,
+}
+
+impl Provider {
+    pub(crate) fn count(&self, body: &Value) -> usize {
+        count_tokens(self.api, body) * self.density / 100
+    }
 }
 
 /// What happens before a step.
@@ -42,7 +50,10 @@ pub(crate) struct Simulator {
     summaries: Summaries,
     session: Session,
     now: SystemTime,
-    stored_fold: Option<String>,
+    /// Every fold so far, with its anchor.
+    stored_folds: Vec<(Option<Anchor>, String)>,
+    /// The client's habits, if it has any. If so, its folds are found by their anchors.
+    pub(crate) habits: Option<Habits>,
     writing: Option<Summary>,
     written: Option<Summary>,
 }
@@ -65,9 +76,38 @@ struct Step<'a> {
 
 impl Simulator {
     pub(crate) fn new(provider: Provider, compactor: Compactor, summaries: Summaries) -> Self {
-        let session = Session::new(session_settings(&compactor, summaries), SharedModel::default());
-        let (now, stored_fold, writing, written) = (SystemTime::UNIX_EPOCH, None, None, None);
-        Self { provider, compactor, summaries, session, now, stored_fold, writing, written }
+        let settings = Settings { hears_refusals: true, ..session_settings(&compactor, summaries) };
+        let (session, now) =
+            (Session::new(settings, SharedModel::default()), SystemTime::UNIX_EPOCH);
+        let (stored_folds, habits, writing, written) = Default::default();
+        Self {
+            provider,
+            compactor,
+            summaries,
+            session,
+            now,
+            stored_folds,
+            habits,
+            writing,
+            written,
+        }
+    }
+
+    fn find_fold(&self, history: &mut History) -> Option<()> {
+        let (anchor, stored) = self.stored_folds.last()?;
+        let fold = Fold::from_stored(history.format(), stored).unwrap();
+        match (self.habits, anchor) {
+            (None, _) => history.apply(fold).unwrap(),
+            (Some(_), anchor) => {
+                let places = history
+                    .anchors(history.len())
+                    .filter(|own| Some(own.hash) == anchor.map(|a| a.hash));
+                *history = fold
+                    .applied_to_edited(history, &Vec::from_iter(places.map(|own| own.number)))
+                    .ok()?;
+            }
+        }
+        Some(())
     }
 
     pub(crate) fn step(&mut self, event: Event, original: &Value) -> Record {
@@ -82,8 +122,8 @@ impl Simulator {
         }
         let (format, body) = (format(self.provider.api), Arc::new(original.to_string()));
         let mut request = Request::parse(format, body, &ReadCache::default()).unwrap();
-        if let Some(stored) = &self.stored_fold {
-            request.history.apply(Fold::from_stored(format, stored).unwrap()).unwrap();
+        if self.find_fold(&mut request.history).is_none() && !self.stored_folds.is_empty() {
+            self.session.view_rewritten();
         }
         self.session.begin_step(self.now, self.provider.stated, request.output_cap());
 
@@ -95,8 +135,7 @@ impl Simulator {
                 let started = order.map(|order| Summary::new(SUMMARY, order.through));
                 self.writing = started.or(self.writing.take());
                 if self.provider.reports_usage {
-                    self.session
-                        .counted(count_tokens(self.provider.api, record.sent.last().unwrap()));
+                    self.session.counted(self.provider.count(record.sent.last().unwrap()));
                 }
             }
             Ok(StepEnd::Refused(error)) => record.error = Some(error.into()),
@@ -114,13 +153,16 @@ impl FrontEnd for Step<'_> {
     }
 
     async fn fold(&mut self, order: FoldOrder) -> Result<bool, Error> {
-        let Simulator { compactor, written, stored_fold, .. } = self.simulator;
+        let Simulator { compactor, written, stored_folds, habits, .. } = self.simulator;
         let options = CompactOptions::ordered(order, None);
         let options = written.clone().into_iter().fold(options, CompactOptions::summary);
         let Some(fold) = compactor.compact(&mut self.request.history, &options).await?.fold else {
             return Ok(false);
         };
-        (*stored_fold, *written) = (Some(fold.to_stored()), None);
+        let mut stored = Fold::clone(&fold);
+        let anchor = stored.add_outline(&self.request.history, habits.unwrap_or_default());
+        stored_folds.push((anchor, stored.to_stored()));
+        *written = None;
         self.record.folds.push(fold);
         Ok(true)
     }
@@ -130,8 +172,9 @@ impl FrontEnd for Step<'_> {
         let body = self.request.body(call.cap).map(|body| serde_json::from_str(&body).unwrap());
         let body = body.unwrap_or_else(|| self.original.clone());
         // A script signs its steps over the whole history, so a fold makes later ones invalid.
-        let refusal = match Rules::DEFAULT.validate(api, &body) {
-            _ if count_tokens(api, &body) + call.cap.unwrap_or(0) > window => {
+        let rules = if self.simulator.habits.is_some() { Rules::LENIENT } else { Rules::DEFAULT };
+        let refusal = match rules.validate(api, &body) {
+            _ if self.simulator.provider.count(&body) + call.cap.unwrap_or(0) > window => {
                 Some(ModelError::overflow(names_window.then_some(window), "too long"))
             }
             outcome => outcome.err().map(ModelError::Signature),

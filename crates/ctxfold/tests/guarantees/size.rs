@@ -1,6 +1,6 @@
 //! Fits, and Progress.
 
-use ctxfold::{Meter, Transcript};
+use ctxfold::{Meter, Role, Transcript};
 use ctxfold_testkit::count_tokens;
 use proptest::prelude::*;
 
@@ -43,7 +43,11 @@ proptest! {
         let (fixed, trigger) = (request.history().fixed_tokens(), case.budget().trigger().unwrap());
         if fixed < trigger / 2 && case.room(&request) > 300 {
             let percent = if matches!(case.way, Way::Simple { .. }) { 90 } else { 80 };
-            let most = fixed + (trigger - fixed) * percent / 100;
+            // A large message that the model has yet to read stays whole, and is folded a step later.
+            let messages = (1..=request.history().len()).rev().filter_map(|n| request.history().message(n));
+            let newest: usize = messages.take_while(|m| m.role() != Role::Assistant).map(|m| m.tokens() + 30).sum();
+            let beside = if newest < case.room(&request) { newest + (trigger - fixed) / 2 } else { 0 };
+            let most = fixed + ((trigger - fixed) * percent / 100).max(beside);
             prop_assert!(result.estimated_tokens <= most, "over {most}: {}", result.receipt);
         }
         let before = request.sent();

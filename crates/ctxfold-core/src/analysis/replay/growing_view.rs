@@ -21,6 +21,7 @@ impl GrowingView {
         let added = self.settled.filter(|_| !is_refolded).map(|len| history.since(len));
         let is_plain_step = |added: &&[Message]| {
             added.first().is_none_or(|first| first.role() == Role::Assistant)
+                && !added.iter().any(|message| message.shape.has_stub)
                 && pairing::repair(added) == *added
         };
         let (kept, new) = match added.filter(is_plain_step) {

@@ -62,7 +62,7 @@ pub fn steps(history: &History) -> Vec<Step> {
 pub(super) fn text(message: &Message) -> String {
     let piece = |part: &Part| match part {
         Part::Call(call) => strings(&call.arguments_text()),
-        Part::Result(result) => format!("{}\n", plain_text(&result.content)),
+        Part::Result(result) => format!("{}\n", result.text()),
         other => format!("{}\n", plain_text(std::slice::from_ref(other))),
     };
     message.parts().iter().map(piece).collect()

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Anthropic;
 use super::marking;
 use crate::wire::client::{
-    self, Body, Client, Fields, Quirks, ReplyBuilder, append, objects, raw, take, text,
+    self, Body, Client, Fields, Purpose, Quirks, ReplyBuilder, append, objects, raw, take, text,
 };
 use crate::wire::{
     Format, Message, ModelError, OnText, Prompt, Reply, Role, Stop, ToolSpec, UsageMeter,
@@ -20,6 +20,10 @@ const DEFAULT_MAX_TOKENS: usize = 8192;
 impl Client for Anthropic {
     fn path(&self) -> &'static str {
         "messages"
+    }
+
+    fn side_paths(&self) -> &'static [(&'static str, Purpose)] {
+        &[("/count_tokens", Purpose::Count)]
     }
 
     fn credential(&self, key: &str) -> (&'static str, String) {
@@ -75,6 +79,19 @@ impl Client for Anthropic {
             meter.cache_read = read.unwrap_or(meter.cache_read);
         }
         meter.output = client::count(&usage["output_tokens"]).unwrap_or(meter.output);
+    }
+
+    /// A stream's first event has the prompt as it was sent. Later counts add up the rounds of the
+    /// provider's own tools.
+    fn read_rounds(&self, reply: &Value, meter: &mut UsageMeter) {
+        let list = |value: &'_ Value| value.as_array().map_or(0, Vec::len);
+        let message = if reply["message"].is_object() { &reply["message"] } else { reply };
+        let mut kinds =
+            message["content"].as_array().into_iter().flatten().map(|b| text(b, "type"));
+        meter.is_opening = reply["type"] == "message_start";
+        meter.is_summed |= list(&message["usage"]["iterations"]) > 1
+            || kinds.any(|kind| kind.ends_with("_tool_use") || kind == "compaction");
+        meter.is_edited |= list(&message["context_management"]["applied_edits"]) > 0;
     }
 
     fn adapt(&self, sent: Quirks, refusal: &str) -> Option<Quirks> {

@@ -2,12 +2,14 @@
 
 mod client;
 mod marking;
+mod ties;
 
 use super::blocks::read_content;
 use super::{Reading, Wire, named_role};
 use crate::json::{Node, Object, array, object, quote};
 use crate::wire::part::Part;
-use crate::wire::{Role, ToolResult};
+use crate::wire::ties::{Standing, Ties};
+use crate::wire::{Message, Role, Terms, ToolResult};
 
 pub(super) struct Anthropic;
 
@@ -39,6 +41,35 @@ impl Wire for Anthropic {
             role => role,
         };
         Ok(Reading { role, parts })
+    }
+
+    fn ties(&self, whole: Node, message: &Object, reading: &Reading) -> Ties {
+        ties::read(whole, message, reading.role, &reading.parts)
+    }
+
+    fn essence(&self, message: &Message, kind: Standing, earlier: &[Message]) -> Vec<String> {
+        ties::essence(message, kind, earlier)
+    }
+
+    fn without_lost_citations(&self, message: &Message, kept: &[Message]) -> Message {
+        ties::without_lost_citations(message, kept)
+    }
+
+    fn terms(&self, body: &Object) -> Terms {
+        let inner = |key, field| body.object(key).is_some_and(|holder| holder.get(field).is_some());
+        let edits = body.object("context_management").map(|holder| holder.items("edits"));
+        Terms {
+            continues_held_history: inner("thread", "previous_message_id"),
+            repeats_last: inner("resumption", "token")
+                || body.get("fallback_credit_token").is_some(),
+            // Thinking is not among what every provider counts, so clearing it misleads no check.
+            may_be_edited: edits
+                .iter()
+                .flatten()
+                .any(|edit| !edit.raw().contains("clear_thinking")),
+            asks_for_compaction: body.get("compaction").is_some(),
+            ..Terms::default()
+        }
     }
 
     fn results(&self, results: &[ToolResult]) -> Vec<String> {

@@ -9,7 +9,7 @@ use super::blocks::{read_block, read_content, read_output};
 use super::{Message, Reading, Wire, named_role};
 use crate::json::{Node, Object, object, quote};
 use crate::wire::part::{Call, Outcome, Part, Reasoning, Seal};
-use crate::wire::{Role, ToolResult};
+use crate::wire::{Role, Terms, ToolResult};
 
 pub(super) struct Chat;
 
@@ -37,6 +37,7 @@ impl Wire for Chat {
                 id: id.map(Node::text).unwrap_or_default(),
                 content: read_output(message.get("content")),
                 failed: false,
+                is_running: false,
             };
             return Ok(Reading { role, parts: vec![Part::Result(result)] });
         }
@@ -72,6 +73,17 @@ impl Wire for Chat {
         Some(object(&[("role", "\"function\""), ("name", &name), ("content", &text)]))
     }
 
+    fn terms(&self, body: &Object) -> Terms {
+        let streams = body.get("stream").is_some_and(|flag| flag.raw() == "true");
+        let asked = body.object("stream_options").and_then(|options| options.get("include_usage"));
+        Terms {
+            lacks_usage: streams && asked.is_none_or(|flag| flag.raw() != "true"),
+            // OpenRouter's way of cutting the middle out of a long prompt.
+            may_be_edited: !body.items("transforms").is_empty(),
+            ..Terms::default()
+        }
+    }
+
     fn sendable(&self, message: Message) -> Message {
         kimi_parts::without_kimi_parts(message)
     }
@@ -92,7 +104,8 @@ impl Wire for Chat {
 fn read_call<'a>(id: Option<Cow<'a, str>>, function: &Object<'a>) -> Result<Part<'a>, String> {
     let name = function.string("name").ok_or("a tool call has no \"name\"")?;
     let arguments = function.get("arguments").or_else(|| function.get("input"));
-    Ok(Part::Call(Call { id: id.unwrap_or_else(|| name.clone()), name, arguments }))
+    let id = id.unwrap_or_else(|| name.clone());
+    Ok(Part::Call(Call { id, name, arguments, is_programs: false, is_async: false }))
 }
 
 /// Gateways repeat the reasoning beside its signed blocks; the blocks are what counts.

@@ -3,12 +3,16 @@
 use serde_json::{Value, json};
 
 use super::Responses;
-use crate::wire::client::{self, Body, Client, Quirks, ReplyBuilder, objects, take, text};
+use crate::wire::client::{self, Body, Client, Purpose, Quirks, ReplyBuilder, objects, take, text};
 use crate::wire::{Format, Message, ModelError, OnText, Prompt, Reply, Stop, ToolSpec, UsageMeter};
 
 impl Client for Responses {
     fn path(&self) -> &'static str {
         "responses"
+    }
+
+    fn side_paths(&self) -> &'static [(&'static str, Purpose)] {
+        &[("/input_tokens", Purpose::Count), ("/compact", Purpose::Compaction)]
     }
 
     fn request(&self, model: &str, prompt: &Prompt, quirks: Quirks) -> String {
@@ -41,6 +45,16 @@ impl Client for Responses {
 
     fn read_usage(&self, usage: &Value, meter: &mut UsageMeter) {
         meter.read_totals(usage, "input_tokens", "output_tokens");
+    }
+
+    /// The provider's own tools add what they read to the count. Their calls have no `call_id`.
+    fn read_rounds(&self, reply: &Value, meter: &mut UsageMeter) {
+        let response = if reply["response"].is_object() { &reply["response"] } else { reply };
+        let is_providers = |item: &Value| match text(item, "type") {
+            "program" | "program_output" | "compaction" => true,
+            kind => kind.ends_with("_call") && item["call_id"].is_null(),
+        };
+        meter.is_summed |= response["output"].as_array().into_iter().flatten().any(is_providers);
     }
 
     fn adapt(&self, sent: Quirks, refusal: &str) -> Option<Quirks> {

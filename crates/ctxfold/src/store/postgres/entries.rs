@@ -33,6 +33,11 @@ pub(super) async fn proxy_folds(db: &Db) -> Result<Vec<ProxyFold>, Fault> {
     db.rows(sql::LIST_PROXY_FOLDS, &[]).await?.iter().map(read).collect()
 }
 
+pub(super) async fn facts(db: &Db, prefix: &str) -> Result<Vec<(String, String)>, Fault> {
+    let read = |row: &Row| Ok((text_at(row, "key")?, text_at(row, "value")?));
+    db.rows(sql::LIST_FACTS, &[&prefix.as_bytes(), &sql::now()]).await?.iter().map(read).collect()
+}
+
 pub(super) async fn remove(db: &Db, removal: &Removal) -> Result<usize, Fault> {
     let (statement, arguments) = removal.statement();
     let mut removed = 0;

@@ -223,6 +223,10 @@ impl Store for PostgresStore {
         Ok(self.find_fold(&query).await?.facts.pop().flatten())
     }
 
+    async fn facts(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        self.read(|db| async move { entries::facts(&db, prefix).await }).await
+    }
+
     async fn set_fact(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError> {
         self.put_fact(key, value, lifetime, "true").await.map(drop)
     }

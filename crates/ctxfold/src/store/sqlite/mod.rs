@@ -219,6 +219,16 @@ impl Store for SqliteStore {
         self.read(move |db| fact(db, &key)).await
     }
 
+    async fn facts(&self, prefix: &str) -> Result<Vec<(String, String)>, StoreError> {
+        let prefix = prefix.to_owned();
+        self.read(move |db| {
+            let mut query = db.prepare(sql::LIST_FACTS)?;
+            let rows = query.query_map(params![prefix, now()], |row| row.try_into())?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        })
+        .await
+    }
+
     async fn set_fact(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError> {
         self.put_fact("INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", key, value, lifetime)
             .await

@@ -1,0 +1,98 @@
+//! Kept messages that refer to folded ones. The client does not know of the fold, so it may answer a
+//! read with "unchanged", or keep a citation, when what those point at is no longer in view.
+
+use crate::conversation::History;
+use crate::json::{Node, quote, splice};
+use crate::wire::part::{Outcome, Part};
+use crate::wire::tool::is_stub;
+use crate::wire::{Message, ToolCall};
+
+/// The arguments that name what a call reads.
+const SUBJECT_KEYS: [&str; 3] = ["path", "file", "url"];
+
+impl History {
+    /// The messages from `cut` on, made to stand without the first `folded`. Only those before
+    /// `made_at` can cite a folded message.
+    pub(crate) fn tail(&self, cut: usize, folded: usize, made_at: usize) -> Vec<Message> {
+        let (kept, mut restored) = (self.since(cut), Vec::new());
+        let mended = |(message, position): (&Message, usize)| match () {
+            () if folded == 0 => message.clone(),
+            () if message.shape.has_stub => self.with_originals(position, folded, &mut restored),
+            () if message.ties().cites && position < made_at => {
+                self.format().wire().without_lost_citations(message, &kept[..made_at - cut])
+            }
+            () => message.clone(),
+        };
+        kept.iter().zip(cut..).map(mended).collect()
+    }
+
+    /// The message at `position`, with the result that each of its stubs points at, if that is folded
+    /// and not among those that are `restored` already.
+    fn with_originals(
+        &self,
+        position: usize,
+        folded: usize,
+        restored: &mut Vec<(usize, String)>,
+    ) -> Message {
+        let (earlier, message) = (self.before(position), &self.since(position)[0]);
+        let mut edits = Vec::new();
+        for part in message.parts() {
+            let Part::Result(stub) = &part else { continue };
+            let ([Part::Text(own)], true) = (&stub.content[..], is_stub(stub)) else { continue };
+            let Some((at, text)) = original(stub, earlier) else { continue };
+            let source = (self.released() + at + 1, text);
+            if source.0 <= folded && !restored.contains(&source) {
+                let (number, text) = &source;
+                let intro = format!(
+                    "[ctxfold: the earlier result, message {number}, was compacted. It said:]"
+                );
+                let whole = format!("{}\n\n{intro}\n{text}", own.text());
+                edits.push((own.span_in(message.json()), quote(&whole)));
+                restored.push(source);
+            }
+        }
+        match edits.is_empty() {
+            true => message.clone(),
+            false => Message::built(message.format(), splice(message.json(), edits)),
+        }
+    }
+}
+
+/// The latest full result of the call that `stub` answers, with its position in `earlier`. Failing
+/// that, it is the result of a call to the same tool about the same file.
+fn original(stub: &Outcome, earlier: &[Message]) -> Option<(usize, String)> {
+    let calls = |end: usize| {
+        let numbered = earlier[..end].iter().enumerate().rev();
+        numbered
+            .flat_map(|(at, message)| message.tool_calls().into_iter().map(move |call| (at, call)))
+    };
+    let (asked_at, asked) = calls(earlier.len()).find(|(_, call)| call.id == stub.id)?;
+    let (about, mut similar) = (subject(&asked), None);
+    for (at, call) in calls(asked_at).filter(|(_, call)| call.name == asked.name) {
+        let is_same = call.arguments == asked.arguments;
+        if is_same || similar.is_none() && about.is_some() && subject(&call) == about {
+            match full_result(&call, earlier, at) {
+                Some(found) if is_same => return Some(found),
+                found => similar = similar.or(found),
+            }
+        }
+    }
+    similar
+}
+
+fn full_result(call: &ToolCall, messages: &[Message], asked_at: usize) -> Option<(usize, String)> {
+    let id = crate::text::fingerprint(&call.id);
+    let at = (asked_at..messages.len()).find(|at| messages[*at].shape.results.contains(&id))?;
+    messages[at].parts().iter().find_map(|part| match part {
+        Part::Result(result) if result.id == call.id && !result.failed && !is_stub(result) => {
+            Some((at, result.text().into_owned()))
+        }
+        _ => None,
+    })
+}
+
+fn subject(call: &ToolCall) -> Option<String> {
+    let arguments = Node::parse(&call.arguments).ok()?.object()?;
+    let names_it = |key: &str| SUBJECT_KEYS.iter().any(|word| key.to_lowercase().contains(word));
+    arguments.fields().find(|(key, _)| names_it(key)).map(|(_, value)| value.text().into_owned())
+}

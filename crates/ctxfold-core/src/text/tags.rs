@@ -1,0 +1,62 @@
+//! The tagged blocks that agents put before or after a message's own text.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::head;
+use super::notable_lines::pattern;
+
+/// Tags that a person would write, such as `<task>` or `<context>`, are not among these.
+static INJECTED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^\s*<(system|(?:system|environment|ide|local-command|turn|command)[_-][\w-]+",
+        r"|[\w-]+[_-](?:reminder|notification|instructions|context))>",
+    ))
+});
+static ANY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*<([A-Za-z][\w-]*)(?: [^<>]*)?>"));
+
+/// `text` without the blocks around it that only an agent would have put there.
+pub(crate) fn without_injected(text: &str) -> &str {
+    without(&INJECTED, text)
+}
+
+/// `text` without any tagged block around it, whoever wrote that.
+pub(crate) fn without_tagged(text: &str) -> &str {
+    without(&ANY, text)
+}
+
+fn without<'a>(opening: &Regex, text: &'a str) -> &'a str {
+    let mut rest = text;
+    while let Some(after) = after_block(opening, rest) {
+        rest = after.trim_start();
+    }
+    let trailing = rest.match_indices("\n<").map(|(at, _)| at).take(64).find(|at| {
+        let mut tail = &rest[*at..];
+        while let Some(after) = after_block(opening, tail) {
+            tail = after;
+        }
+        tail.trim().is_empty()
+    });
+    trailing.map_or(rest, |at| rest[..at].trim_end())
+}
+
+fn after_block<'a>(opening: &Regex, text: &'a str) -> Option<&'a str> {
+    let tag = opening.captures(head(text, 200).as_bytes())?;
+    let close = format!("</{}>", std::str::from_utf8(&tag[1]).ok()?);
+    text.split_once(&close).map(|(_, after)| after)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn injected_blocks_are_taken_off() {
+        let text =
+            "<system-reminder>a</system-reminder>\nFix it.\n<ide_selection>b</ide_selection>";
+        assert_eq!(without_injected(text), "Fix it.");
+        assert_eq!(without_injected("<context>mine</context>"), "<context>mine</context>");
+        assert_eq!(without_tagged("<notes n=\"1\">a</notes>\nFix it."), "Fix it.");
+    }
+}
