@@ -11,7 +11,7 @@ use ctxfold::{
     Strategy,
 };
 use ctxfold_core::session::{Call, FoldOrder, LEAST_WINDOW, Session, Settings, Summaries};
-use ctxfold_core::wire::{Purpose, Route};
+use ctxfold_core::wire::{OverflowSign, Purpose, Route};
 use ctxfold_core::{Request, ViewSize};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
@@ -72,10 +72,8 @@ impl Step {
         let repeats = request.terms.repeats_last || route.purpose == Purpose::Count;
         let chain = Chain::new(&caller.scope, lookup, &proxy.strategy_settings, &request.history);
         let facts = [model.window_key.clone(), caller.verdict_key()];
-        let (tracked, [window, verdict]) = proxy
-            .tracker
-            .find(&proxy.store, chain, &mut request.history, request.terms.repeats_last, facts)
-            .await;
+        let (tracked, [window, verdict]) =
+            proxy.tracker.find(&proxy.store, chain, &mut request.history, facts).await;
         window.iter().for_each(|stored| model.adopt_stored_window(stored));
         caller.stored_verdict = verdict;
         if !config.proxy.keep_messages {
@@ -113,6 +111,8 @@ impl Step {
         }
         if repeats {
             session.repeat_view();
+        } else {
+            request.history.unclip_for(session.known_window());
         }
         // A fold in a credential's own scope shows that the credential was accepted before.
         let has_own_fold = tracked.handle().is_some() && caller.has_own_scope();
@@ -213,7 +213,11 @@ impl Step {
                 self.post(self.request.body_asking_for_usage(call.cap), may_overflow).await?;
             match &reply.error {
                 None => _ = known.set(true),
-                Some(ModelError::Provider { status: 400 | 422, .. }) if known.get().is_none() => {
+                Some(
+                    ModelError::Provider { status: 429, .. }
+                    | ModelError::Overflow { sign: OverflowSign::Words, .. },
+                ) => {}
+                Some(_) if known.get().is_none() => {
                     let plain = self.post(self.request.body(call.cap), may_overflow).await?;
                     plain.error.is_none().then(|| known.set(false));
                     return Ok(plain);

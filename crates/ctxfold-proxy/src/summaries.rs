@@ -53,7 +53,7 @@ impl Summaries {
                 serde_json::from_str(&json.or_else(|| self.written.get(key))?).ok()?;
             let places =
                 anchors.iter().filter(|other| other.hash == anchor.hash).map(|other| other.number);
-            outline.summary_for(text, history, &Vec::from_iter(places))
+            outline.summary_for(text, history, &Vec::from_iter(places), tracked.habits())
         })
     }
 

@@ -95,13 +95,14 @@ impl Views {
         let store = Arc::new(GuardedStore::new(store, secret, move |why| _ = failed.send(why)));
         let lookup = handle(&secret, &[self.fold_settings.as_bytes()]);
         let chain = Chain::new(SCOPE, lookup, &self.strategy, &history);
-        let (tracked, []) = self.tracker.find(&store, chain, &mut history, false, []).await;
+        let (tracked, []) = self.tracker.find(&store, chain, &mut history, []).await;
 
         let settings = session_settings(&self.compactor, Summaries::AtTheFold);
         // We do not know which model a conversation is for, so none learns from another.
         let mut session = Session::new(settings, SharedModel::default());
         tracked.resume(&mut session);
         session.begin_step(SystemTime::now(), self.window, None.into());
+        history.unclip_for(self.window);
         // A count belongs to the very view that it measured.
         if tracked.last_step.as_ref().is_some_and(|last| has_one_reply_after(&history, last.len)) {
             session.counted(reported.unwrap_or(0));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::fold_text::{self, Block, Pointer};
 use super::outline::Matched;
-use super::{Anchor, Fold, Habits, History, Mismatch, Outline};
+use super::{Anchor, Fold, Habits, History, Outline};
 use crate::json::{quote, splice};
 use crate::text::clip::clip_text;
 use crate::text::notable_lines::rule_lines;
@@ -42,24 +42,24 @@ impl Fold {
         self.cut
     }
 
-    /// This fold with its tail whole, for a window that may have room for that.
-    #[must_use]
-    pub fn unclipped(&self) -> Self {
-        Self { clipped: Vec::new(), ..self.clone() }
-    }
-
-    /// `history` with this fold in force, given that it has the fold's anchor `at` these numbers.
-    pub fn applied_to_edited(&self, history: &History, at: &[usize]) -> Result<History, Mismatch> {
-        let outline = self.outline.as_ref().filter(|outline| self.cut <= outline.len());
-        let (outline, now) = (outline.ok_or(Mismatch::Changed)?, history.since(0));
+    /// `history` with this fold in force, and the habits that it shows beside the `known` ones. It has the
+    /// fold's anchor `at` these numbers. `None` if a user has edited what the fold was made from.
+    pub fn applied_to_edited(
+        &self,
+        history: &History,
+        at: &[usize],
+        known: Habits,
+    ) -> Option<(History, Habits)> {
+        let (outline, now) =
+            (self.outline.as_ref().filter(|outline| self.cut <= outline.len())?, history.since(0));
         let summary = self.summary.as_ref().map_or("", |summary| &summary.text);
-        let Matched { pairs, reworded } = outline.compare(history, at, summary)?;
+        let Matched { pairs, reworded, habits } = outline.compare(history, at, summary, known)?;
         let (folded, tail) = self.renumbered(history, &pairs)?;
 
         if self.cut == outline.len()
             && folded.last().is_some_and(|last| outline.lacks_words_of(last))
         {
-            return Err(Mismatch::Changed);
+            return None;
         }
 
         // The new length of the history that was this long.
@@ -96,14 +96,14 @@ impl Fold {
                 fold.note.iter_mut().chain(&mut fold.carried).filter(|own| fold_text::opens(own))
             {
                 let pointer = Pointer::new(history, self.handle());
-                *note = requoted(note, at + 1, &folded[at], &pointer).ok_or(Mismatch::Changed)?;
+                *note = requoted(note, at + 1, &folded[at], &pointer)?;
             }
         }
         let mut edited = history.without_messages();
         let pushed =
             folded.into_iter().chain(now[tail..].iter().cloned()).try_for_each(|m| edited.push(m));
-        pushed.and_then(|()| edited.apply(fold)).map_err(|_| Mismatch::Changed)?;
-        Ok(edited)
+        pushed.and_then(|()| edited.apply(fold)).ok()?;
+        Some((edited, habits))
     }
 
     /// The folded messages in the places that they had, and the position at which the rest start.
@@ -111,7 +111,7 @@ impl Fold {
         &self,
         history: &History,
         pairs: &[(usize, usize)],
-    ) -> Result<(Vec<Message>, usize), Mismatch> {
+    ) -> Option<(Vec<Message>, usize)> {
         let (now, absent) = (history.since(0), Message::absent(history.format()));
         let (mut folded, mut next) = (Vec::with_capacity(self.cut), 0);
         for (old, new) in pairs.iter().copied().take_while(|(old, _)| *old < self.cut) {
@@ -119,7 +119,7 @@ impl Fold {
             let mut between = now[next..new].to_vec();
             while between.len() > old - folded.len() {
                 let spare = between.iter().rposition(|message| message.role() != Role::System);
-                between.remove(spare.ok_or(Mismatch::Changed)?);
+                between.remove(spare?);
             }
             folded.extend(between);
             folded.resize(old, absent.clone());
@@ -133,7 +133,7 @@ impl Fold {
         next += reminders.len();
         folded.extend(reminders);
         folded.resize(self.cut, absent);
-        Ok((folded, next))
+        Some((folded, next))
     }
 }
 

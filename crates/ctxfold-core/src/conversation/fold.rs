@@ -38,6 +38,8 @@ pub struct Fold {
     pub(crate) carried: Vec<Message>,
     /// Shortened forms of kept messages, by position.
     pub(crate) clipped: Vec<(usize, Message)>,
+    /// The window that they were shortened for.
+    pub(crate) clipped_for: Option<usize>,
     pub(crate) summary: Option<Summary>,
     /// What it was made from, for finding it again in a history that a client has edited.
     pub(crate) outline: Option<Arc<Outline>>,
@@ -47,9 +49,9 @@ impl Fold {
     /// A fold that changes nothing, so that a history can be stored under a handle.
     #[doc(hidden)]
     pub fn of_nothing(handle: &str, made_at: usize) -> Self {
-        let (handle, (folded, cut, note, carried, clipped, summary, outline)) =
+        let (handle, (folded, cut, note, carried, clipped, clipped_for, summary, outline)) =
             (Some(handle.into()), Default::default());
-        Self { handle, folded, cut, made_at, note, carried, clipped, summary, outline }
+        Self { handle, folded, cut, made_at, note, carried, clipped, clipped_for, summary, outline }
     }
 
     /// What recall finds this conversation by, if it is stored.

@@ -175,7 +175,8 @@ impl History {
         // A provider may skip what comes before its own compaction.
         let read = &view[view.iter().rposition(Message::is_vendors_compaction).unwrap_or(0)..];
         let firm = self.system_tokens + read.iter().map(Message::firm_tokens).sum::<usize>();
-        ViewSize { estimate: self.tokens_of(view), firm }
+        let estimate = self.tokens_of(view);
+        ViewSize { estimate, firm, is_all_firm: firm + self.tool_tokens == estimate }
     }
 
     pub(crate) fn pinned_tokens(&self) -> usize {
@@ -244,6 +245,16 @@ impl History {
     /// The calls of the last turn that have no result yet.
     pub fn pending_calls(&self) -> Vec<ToolCall> {
         pairing::pending_calls(&self.messages)
+    }
+
+    /// Shows the kept messages whole again, if they were clipped for a window well below this one.
+    pub fn unclip_for(&mut self, window: Option<usize>) {
+        let is_outgrown = |was: usize| window.is_none_or(|window| window > was + was / 4);
+        if let Some(fold) =
+            self.fold.as_mut().filter(|fold| fold.clipped_for.is_some_and(is_outgrown))
+        {
+            Arc::make_mut(fold).clipped.clear();
+        }
     }
 
     /// Whether [`History::push`] would add `message` to the fixed part.

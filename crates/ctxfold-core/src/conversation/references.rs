@@ -3,12 +3,14 @@
 
 use crate::conversation::History;
 use crate::json::{Node, quote, splice};
+use crate::wire::gist::output_of;
 use crate::wire::part::{Outcome, Part};
 use crate::wire::tool::is_stub;
 use crate::wire::{Message, ToolCall};
 
 /// The arguments that name what a call reads.
 const SUBJECT_KEYS: [&str; 3] = ["path", "file", "url"];
+const MAX_READ_BYTES: usize = 400;
 
 impl History {
     /// The messages from `cut` on, made to stand without the first `folded`. Only those before
@@ -67,14 +69,21 @@ fn original(stub: &Outcome, earlier: &[Message]) -> Option<(usize, String)> {
             .flat_map(|(at, message)| message.tool_calls().into_iter().map(move |call| (at, call)))
     };
     let (asked_at, asked) = calls(earlier.len()).find(|(_, call)| call.id == stub.id)?;
-    let (about, mut similar) = (subject(&asked), None);
-    for (at, call) in calls(asked_at).filter(|(_, call)| call.name == asked.name) {
-        let is_same = call.arguments == asked.arguments;
-        if is_same || similar.is_none() && about.is_some() && subject(&call) == about {
-            match full_result(&call, earlier, at) {
-                Some(found) if is_same => return Some(found),
-                found => similar = similar.or(found),
-            }
+    // A call with long arguments writes, and its result is about that call alone.
+    let about = subject(&asked).filter(|_| asked.arguments.len() <= MAX_READ_BYTES);
+    let mut similar = None;
+    for (at, call) in calls(asked_at) {
+        let is_same = (&call.name, &call.arguments) == (&asked.name, &asked.arguments);
+        let is_about_it =
+            is_same || about.as_ref().is_some_and(|about| call.arguments.contains(about));
+        if is_about_it && call.name != asked.name {
+            // Another tool may have changed the file, so that what came before is not what is unchanged.
+            break;
+        }
+        let is_fuller = |(_, text): &(usize, String)| text.len() > output_of(&stub.text()).len();
+        match is_about_it.then(|| full_result(&call, earlier, at)).flatten().filter(is_fuller) {
+            Some(found) if is_same => return Some(found),
+            found => similar = similar.or(found.filter(|_| subject(&call) == about)),
         }
     }
     similar

@@ -20,6 +20,8 @@ struct Stored {
     summary: Option<(usize, String)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     outline: Option<Outline>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    clipped_for: Option<usize>,
 }
 
 #[doc(hidden)]
@@ -40,6 +42,7 @@ impl Fold {
                 .map(|(position, message)| (*position, json(message)))
                 .collect(),
             summary: self.summary.clone().map(|summary| (summary.through, summary.text)),
+            clipped_for: self.clipped_for,
             outline: self.outline.as_deref().cloned(),
         };
         serde_json::to_string(&stored).unwrap_or_default()
@@ -64,6 +67,7 @@ impl Fold {
             carried: stored.carried.into_iter().map(message).collect::<Result<_, _>>()?,
             clipped: clipped.collect::<Result<_, Error>>()?,
             summary: stored.summary.map(|(through, text)| Summary::new(text, through)),
+            clipped_for: stored.clipped_for,
             outline: stored.outline.map(Into::into),
         })
     }

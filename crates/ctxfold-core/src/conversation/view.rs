@@ -14,12 +14,14 @@ pub struct ViewSize {
     pub(crate) estimate: usize,
     /// The part that every provider counts.
     pub(crate) firm: usize,
+    /// Whether that is all of its messages.
+    pub(crate) is_all_firm: bool,
 }
 
 impl ViewSize {
     /// The size of a view that no provider will count.
     pub fn estimated(estimate: usize) -> Self {
-        Self { estimate, firm: 0 }
+        Self { estimate, firm: 0, is_all_firm: false }
     }
 
     /// This size, for a provider that may leave out any part of the view.

@@ -12,10 +12,8 @@ pub(crate) const FOLD_CEILING: f64 = 0.75;
 const BLIND_SHARE: f64 = 0.44;
 /// A lowered cap leaves this much for the count of the prompt to be wrong.
 const PROMPT_MARGIN: f64 = 1.1;
-/// A tokenizer can put our count off by a quarter, so only beyond that is it sure to be too much.
-const DOUBT_MARGIN: f64 = 1.25;
 /// Stands for the room in a window that is not known.
-const NO_LIMIT: usize = usize::MAX / 8;
+pub(crate) const NO_LIMIT: usize = usize::MAX / 8;
 
 /// A window with its thresholds. The default has no window: compaction then halves its input.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,8 +26,9 @@ pub struct Budget {
     pub(crate) fold_at: Option<usize>,
     /// Whether the view is about to be sent, so that a reply at its end is a prefill.
     pub(crate) is_request: bool,
-    /// Whether a view that may be too large can be tried, since a refusal would be heard and cured.
-    pub(crate) may_try: bool,
+    /// The size up to which a view that may be too large is tried, since a refusal would be heard and
+    /// cured. It is 0 if none would.
+    pub(crate) tries_up_to: usize,
     /// Whether the provider is known to count the output cap against the window.
     pub(crate) counts_cap: bool,
 }
@@ -110,7 +109,7 @@ impl Budget {
                 (lowered, thinking) => lowered.max(thinking.map_or(0, |thinking| thinking + 1)),
             };
         // If not even that makes it fit by our count, the provider may as well judge what was asked.
-        let helps = tokens.saturating_add(lowered) <= window || !self.may_try;
+        let helps = tokens.saturating_add(lowered) <= window || self.tries_up_to == 0;
         (tokens.saturating_add(asked) > window && lowered < asked && helps).then_some(lowered)
     }
 
@@ -207,8 +206,7 @@ impl Budget {
         let beside_fixed = |tokens| self.meter.estimate_for(tokens).saturating_sub(fixed);
         let most = self.window().map_or(NO_LIMIT, |window| window - self.reserve());
         let limit = beside_fixed(most);
-        let doubted = self.window().filter(|_| self.may_try);
-        let doubtful_limit = doubted.map_or(0, |window| beside_fixed(share(window, DOUBT_MARGIN)));
+        let doubtful_limit = beside_fixed(self.tries_up_to);
         // A fixed part near the trigger would otherwise force a fold on every step.
         let squeezed = beside_fixed(trigger) < self.meter.estimate_for(trigger) / 4;
         let least = if squeezed { limit.min(self.meter.estimate_for(trigger)) / 2 } else { 0 };

@@ -17,6 +17,8 @@ const FIRST_RATIO_MAX: f64 = 1.4;
 const TRUNCATED_BELOW: f64 = 0.55;
 /// Only one count in 200 is a multiple of 1,024 by chance, so for those a smaller gap is enough.
 const CUT_TO_WINDOW_BELOW: f64 = 0.8;
+/// Our estimate of less than this can be off by any factor.
+const STALL_MIN_TOKENS: usize = 300;
 const TRUNCATION_MIN_TOKENS: usize = 1000;
 
 /// Turns estimates into one model's token counts, learning from the usage that it reports.
@@ -29,6 +31,8 @@ pub struct Meter {
     unseen: usize,
     /// The estimate of the view that was measured last, and its reported size.
     anchor: Option<(usize, usize)>,
+    /// Whether the provider's counts have been seen to grow with the view.
+    has_grown: bool,
 }
 
 /// What a reported prompt size turned out to be.
@@ -51,15 +55,15 @@ impl Meter {
 
     /// [`Meter::measure`], for a view that is no longer at hand.
     pub(crate) fn measure_size(&mut self, size: ViewSize, reported: usize) -> Measurement {
-        let ViewSize { estimate, firm } = size;
+        let ViewSize { estimate, firm, .. } = size;
         if reported == 0 {
             return Measurement::Missing;
         }
         let is_window_sized = reported.saturating_add(2) % 1024 <= 4;
         let least = if is_window_sized { CUT_TO_WINDOW_BELOW * self.ratio() } else { 0.0 };
-        if firm >= TRUNCATION_MIN_TOKENS
-            && (reported as f64) < firm as f64 * least.max(TRUNCATED_BELOW)
-        {
+        let is_far_below = firm >= TRUNCATION_MIN_TOKENS
+            && (reported as f64) < firm as f64 * least.max(TRUNCATED_BELOW);
+        if is_far_below || self.has_stalled(size, reported) {
             return Measurement::Truncated;
         }
         let (estimated, counted) = match self.anchor {
@@ -69,6 +73,7 @@ impl Meter {
             None => (estimate as f64, (reported as f64).min(estimate as f64 * FIRST_RATIO_MAX)),
         };
         if estimated > 0.0 && PLAUSIBLE.contains(&(counted / estimated)) {
+            self.has_grown |= self.anchor.is_some();
             let kept = (MEMORY / self.estimated.max(1.0)).min(1.0);
             self.estimated = self.estimated * kept + estimated;
             self.reported = self.reported * kept + counted;
@@ -76,6 +81,14 @@ impl Meter {
         self.unseen = reported.saturating_sub((estimate as f64 * self.ratio()) as usize);
         self.anchor = Some((estimate, reported));
         Measurement::Accepted
+    }
+
+    /// Whether the provider's count has stopped growing with the view, with nothing in that to drop.
+    pub(crate) fn has_stalled(&self, size: ViewSize, reported: usize) -> bool {
+        self.anchor.filter(|_| self.has_grown && size.is_all_firm).is_some_and(|(before, then)| {
+            let grown = size.estimate.saturating_sub(before);
+            grown >= STALL_MIN_TOKENS && (then / 8 * 7..then + grown / 4).contains(&reported)
+        })
     }
 
     /// Drops the anchor and keeps the calibration. Call it whenever the view stops extending the

@@ -131,6 +131,7 @@ impl<'a> Draft<'a> {
             note: None,
             carried: Vec::new(),
             clipped: Vec::new(),
+            clipped_for: None,
             summary,
             outline: None,
         }
@@ -141,11 +142,12 @@ impl<'a> Draft<'a> {
         self.history.tokens_of(&self.history.view_with(fold)).saturating_sub(self.fixed)
     }
 
-    pub(super) fn conclude(&self, fold: Fold, mut kept: Kept) -> Outcome<Folded> {
+    pub(super) fn conclude(&self, mut fold: Fold, mut kept: Kept) -> Outcome<Folded> {
         let size = self.size(&fold);
         if !self.room.gains(size) && !self.budget.is_refused {
             return Outcome::Unchanged(Unchanged::NothingToGain);
         }
+        fold.clipped_for = self.budget.window().filter(|_| !fold.clipped.is_empty());
         kept.recent_messages = self.history.len() - fold.folded;
         Outcome::Ready(Folded { fold, kept, tokens: self.budget.scaled(self.fixed + size) })
     }

@@ -100,7 +100,9 @@ impl<'a> LedgerPlan<'a> {
             layout.tail + layout.opening + layout.current + layout.carried + FRAME_TOKENS / 2;
         let nothing_new = folded == plan.draft.start && room.used <= goal.tokens;
         // One step later the large message can be folded too, so that one fold does for both.
-        let can_wait = goal.tokens >= room.trigger && room.fits && budget.is_request;
+        let is_large =
+            goal.tokens > room.ceiling() && budget.first_threshold() != Some(Threshold::Size);
+        let can_wait = is_large && room.fits && budget.is_request;
         let may_fit = room.fits || goal.tokens > room.limit && !budget.is_refused;
         if may_fit && (nothing_new || can_wait || !room.gains(least)) {
             return Ok(Outcome::Unchanged(Unchanged::NothingToGain));

@@ -29,7 +29,9 @@ pub use summary_backoff::SummaryBackoff;
 pub use window::{Evidence, LEARNT_WINDOW_LIFETIME, LEAST_WINDOW, LearntWindow, WindowSearch};
 
 use self::recovery::Recovery;
+use self::window::DOUBT_MARGIN;
 use crate::conversation::{History, ViewSize};
+use crate::count::budget::NO_LIMIT;
 use crate::count::{Budget, LoopControl, Measurement};
 use crate::fold::{Reason, SummaryOrder, summary_to_start};
 use crate::text::share;
@@ -148,7 +150,7 @@ impl Session {
     pub fn fold_order(&self, reason: Reason, history: &History) -> FoldOrder {
         let mut budget = self.budget();
         budget.is_request = reason != Reason::Requested;
-        budget.may_try &= budget.is_request;
+        budget.tries_up_to *= usize::from(budget.is_request);
         let is_recent = |summary: &SummaryOrder| {
             let since = total_tokens(history.since(summary.through));
             summary.through <= history.len() && Some(2 * since) <= budget.trigger()
@@ -210,7 +212,13 @@ impl Session {
                 facts.window.accepted(tokens, self.step.now);
                 facts.meter = self.carried.meter;
             }
-            Measurement::Truncated => _ = facts.window.truncated(tokens, self.step.now),
+            Measurement::Truncated => {
+                _ = facts.window.truncated(
+                    tokens,
+                    self.carried.meter.has_stalled(size, tokens),
+                    self.step.now,
+                )
+            }
             Measurement::Missing => {}
         }
         measurement
@@ -245,10 +253,14 @@ impl Session {
         };
         let mut budget = self.step.window.and_then(for_window).unwrap_or_default();
         let (facts, recovery) = (self.model.facts(), &self.step.recovery);
-        let truncates =
-            facts.window.learnt(self.step.now).is_some_and(|l| l.evidence == Evidence::Truncated);
+        let learnt = facts.window.learnt(self.step.now);
         budget.fold_at = self.step.fold_at;
-        budget.may_try = self.settings.hears_refusals && recovery.overflows == 0 && !truncates;
+        if self.settings.hears_refusals && recovery.overflows == 0 {
+            let stated = self.step.stated_window.map(|window| share(window, DOUBT_MARGIN));
+            let sure =
+                stated.into_iter().chain(learnt.and_then(LearntWindow::surely_too_long)).min();
+            budget.tries_up_to = sure.unwrap_or(NO_LIMIT);
+        }
         budget.counts_cap = facts.counts_cap || recovery.may_count_cap;
         budget.calibrated(&self.carried.meter)
     }

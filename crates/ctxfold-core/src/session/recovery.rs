@@ -64,7 +64,11 @@ impl Session {
     pub fn check_count(&mut self, tokens: usize) -> Option<ModelError> {
         let (call, mut meter) = (self.step.last_call?, self.carried.meter);
         let is_cut = meter.measure_size(call.size, tokens) == Measurement::Truncated
-            && self.model.facts().window.truncated(tokens, self.step.now);
+            && self.model.facts().window.truncated(
+                tokens,
+                meter.has_stalled(call.size, tokens),
+                self.step.now,
+            );
         let message = format!("it read only {tokens} of about {} tokens", call.tokens);
         is_cut.then_some(ModelError::Overflow {
             window: Some(tokens),

@@ -13,6 +13,8 @@ use crate::text::share;
 pub const LEAST_WINDOW: usize = 1000;
 /// Providers raise their limits, and finding one again costs a single refused request.
 pub const LEARNT_WINDOW_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+/// A tokenizer can put our count off by a quarter, so only beyond that is it sure to be too much.
+pub(super) const DOUBT_MARGIN: f64 = 1.25;
 const FIRST_DOUBTFUL_LIFETIME: Duration = Duration::from_secs(600);
 
 /// What a provider's answers have shown of one model's window.
@@ -63,6 +65,18 @@ pub(super) struct Overflow {
     pub(super) cap: usize,
 }
 
+impl LearntWindow {
+    /// The size from which it is not worth trying a request, if this window proves that there is one.
+    pub(super) fn surely_too_long(self) -> Option<usize> {
+        match self.evidence {
+            Evidence::Named => Some(share(self.tokens, DOUBT_MARGIN)),
+            // Some servers cut to half of their window.
+            Evidence::Truncated => Some(self.tokens.saturating_mul(2)),
+            Evidence::Retried | Evidence::Unexplained => None,
+        }
+    }
+}
+
 impl WindowSearch {
     /// The window that was learnt since the last call, for a caller that stores it.
     pub fn take_news(&mut self) -> Option<LearntWindow> {
@@ -104,12 +118,16 @@ impl WindowSearch {
     }
 
     /// Notes a prompt of which the provider read only `read` tokens, and says whether that is its
-    /// limit. A server cuts to its window or to half of it, give or take a few tokens. One that gives
-    /// any other count, or has read far more before, may only be counting oddly.
-    pub(super) fn truncated(&mut self, read: usize, now: SystemTime) -> bool {
-        let is_round = [500, 512].iter().any(|unit| read.saturating_add(8) % unit <= 16);
-        let is_limit =
-            read > 1010 && is_round && self.largest_accepted <= read.saturating_mul(2) + 32;
+    /// limit. A server cuts to its window or to half of it, give or take a few tokens, or drops whole
+    /// messages and so stays near the most that it has read. One that gives any other count, or has read
+    /// far more before, may only be counting oddly.
+    pub(super) fn truncated(&mut self, read: usize, has_stalled: bool, now: SystemTime) -> bool {
+        let is_round = read.saturating_add(8) % 1024 <= 16 || read.saturating_add(2) % 1000 <= 4;
+        let is_at_most = (share(self.largest_accepted, 0.85)..=share(self.largest_accepted, 1.15))
+            .contains(&read);
+        let is_limit = read > 1010
+            && (is_at_most && has_stalled
+                || is_round && self.largest_accepted <= read.saturating_mul(2) + 32);
         if is_limit {
             self.learn(read, Evidence::Truncated, now);
         }

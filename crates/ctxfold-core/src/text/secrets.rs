@@ -30,36 +30,37 @@ static BY_FORM: LazyLock<Redactor> = LazyLock::new(|| {
     Redactor::only(&kinds).mask(Mask::fixed(MASK))
 });
 
-/// Any other is told by the name that it is given. Quotes may be escaped, as in a call's arguments.
-static BY_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r#"(?:(?i:secret|passw(?:or)?d|passphrase|pwd|token|credential|(?:api|access|private|secret|signing|encryption)[_-]?key)(?:_\w+)?|_(?:KEY|PASS))"#,
-        r#"\\?["']?[ \t]*[:=][ \t]*(?:\\?["']([^"'\\\n]{4,})\\?["']|([^\s"'\\]{6,}))"#,
-        r#"|(?i:\b(?:bearer|authorization: basic)|--password|--token|--api-key) ([\w.~+/=-]{8,})"#,
-    ))
+/// The names that a secret is given.
+const NAME: &str = r"(?:(?i:secret|passw(?:or)?d|passphrase|token|credential|(?:api|access|private|secret|signing|encryption)[_-]?key)(?:_\w+)?|_(?:KEY|PASS|PWD))";
+
+/// Any other is told by what stands before it. Each pattern has the secret in its one group. Quotes may be
+/// escaped, as in a call's arguments.
+static BY_CONTEXT: LazyLock<Regex> = LazyLock::new(|| {
+    let quote = r#"\\?["']"#;
+    let patterns = [
+        format!(r#"(?:{NAME}|"auth){quote}?[ \t]*[:=][ \t]*{quote}([^"'\\\n]{{4,}}){quote}"#),
+        // A variable's value may be anything but another variable.
+        format!(r#"(?m:^|[\s"']|\\n)[A-Z0-9_]*{NAME}=([^\s"'\\$][^\s"'\\]{{5,}}|\$[a-z][^\s"'\\]{{5,}})"#),
+        // In code the value is a name, a type or a call, and the line seldom ends with it.
+        format!(r#"{NAME}(?:[ \t]*[:=][ \t]*)([\w+/=@!#%^&*~-]*\d[\w+/=@!#%^&*~.-]{{3,}}|[\w+/=@!#%^&*~-]{{5,}}\d)(?:$|[\s"'\\,;&])"#),
+        r"(?m)(?i:passw(?:or)?d|secret)[ \t]*[:=][ \t]*([a-z][a-zA-Z-]{7,})[ \t\r]*$".into(),
+        format!(r"<\w*{NAME}>([^<\s]{{4,}})</"),
+        format!(r"name: \w*{NAME}\s+value: (\S{{4,}})"),
+        r"\blogin \S+\s+password (\S+)".into(),
+        r#"\bcurl\b[^\n]* (?:-u|--user) ["']?[^\s:]+:([^\s"'\\]+)"#.into(),
+        r"(?i:\bbearer|authorization: basic|--password|--token|--api-key) ([\w.~+/=-]*\d[\w.~+/=-]{5,})".into(),
+        r"\b((?:hf_|glpat-|npm_|pypi-|gsk_|xai-|sk-)[\w-]{20,})".into(),
+    ];
+    pattern(&patterns.join("|"))
 });
 
 /// `text` with each key and password replaced by a mark.
 pub(crate) fn masked(text: &str) -> String {
     let text = BY_FORM.clean(text);
     let secret = |found: regex::bytes::Captures| {
-        let bare = found.get(2).or(found.get(3)).filter(|value| {
-            let is_assigned = found[0].contains(&b'=') && !found[0].contains(&b' ');
-            is_literal(value.as_bytes(), is_assigned)
-        });
-        Some((found.get(1).or(bare)?.range(), MASK))
+        Some((found.iter().skip(1).flatten().next()?.range(), MASK))
     };
-    splice(&text, BY_NAME.captures_iter(text.as_bytes()).filter_map(secret).collect())
-}
-
-/// Whether a value without quotes is a secret itself, and not code, a path or a count. Code spaces
-/// its assignments, and files of variables do not.
-fn is_literal(value: &[u8], is_assigned: bool) -> bool {
-    let is_code = value.starts_with(b"$")
-        || value.starts_with(b"/")
-        || value.starts_with(MASK.as_bytes())
-        || value.contains(&b'(');
-    !is_code && (is_assigned || value.iter().any(u8::is_ascii_digit))
+    splice(&text, BY_CONTEXT.captures_iter(text.as_bytes()).filter_map(secret).collect())
 }
 
 #[cfg(test)]
@@ -73,6 +74,11 @@ mod tests {
             (format!("pushed with {github} today"), github.as_str()),
             ("mysql://root:opensesame@db/x".into(), "opensesame"),
             ("MAIL_PASSWORD=correcthorse\nPORT=25".into(), "correcthorse"),
+            ("DB_PASSWORD=Xk(mQvLp".into(), "mQvLp"),
+            ("db:\n  password: batterystaple\n".into(), "batterystaple"),
+            ("<password>plum pie</password><password>pear</password>".into(), "pear"),
+            ("- name: DB_PASSWORD\n  value: plumpie".into(), "plumpie"),
+            ("curl -s -u ann:plumpie https://a.test".into(), "plumpie"),
             ("signing_key: 9f8e7d6c5b4a".into(), "9f8e7d6c5b4a"),
             (r#"{"text":"{\"apiKey\": \"plum pie\"}"}"#.into(), "plum pie"),
             ("-H 'Authorization: Bearer abc123def456'".into(), "abc123def456"),

@@ -14,11 +14,22 @@ static INJECTED: LazyLock<Regex> = LazyLock::new(|| {
         r"|[\w-]+[_-](?:reminder|notification|instructions|context))>",
     ))
 });
+/// The part of those that no person would write around their own words.
+static REMINDER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^\s*<(system|(?:system|environment|ide|turn)[_-][\w-]+|[\w-]+[_-](?:reminder|notification))>",
+    )
+});
 static ANY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*<([A-Za-z][\w-]*)(?: [^<>]*)?>"));
 
 /// `text` without the blocks around it that only an agent would have put there.
 pub(crate) fn without_injected(text: &str) -> &str {
     without(&INJECTED, text)
+}
+
+/// `text` without the blocks around it that surely hold none of the user's words.
+pub(crate) fn without_reminders(text: &str) -> &str {
+    without(&REMINDER, text)
 }
 
 /// `text` without any tagged block around it, whoever wrote that.

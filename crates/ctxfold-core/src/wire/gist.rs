@@ -10,18 +10,21 @@ use super::part::{Outcome, Part, plain_text};
 use super::{Message, Role, cache_marker};
 use crate::json::Node;
 use crate::text::head;
-use crate::text::tags::{without_injected, without_tagged};
+use crate::text::tags::{without_injected, without_reminders, without_tagged};
 
-/// A result that was cut short still has this much of its start.
-const HEAD_BYTES: usize = 64;
 /// Larger JSON is hashed as it is spelt, since respelling it takes several copies.
 const MAX_RESPELT_BYTES: usize = 8 << 20;
-/// What a client leaves in place of a result is no longer than this.
-pub(crate) const PLACEHOLDER_BYTES: usize = 320;
+/// No more of a message's numbers are kept apart.
+pub(crate) const MAX_NUMBERS: usize = 63;
 
-/// A number, with the signs inside a time or a date.
-pub(crate) static NUMBER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("[0-9]+(?:[-:./T+,][0-9]+)*").expect("the pattern is valid"));
+/// What a clock changes: a number with the signs inside a time or a date, and the names of days and months.
+pub(crate) static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+    let month = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}";
+    let day = "(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?";
+    let named =
+        format!(r"(?-u:\b)(?:{month} [0-9]{{1,2}}|[0-9]{{1,2}} {month}|{day}|[AP]M)(?-u:\b)");
+    Regex::new(&format!("{named}|[0-9]+(?:[-:./T+,][0-9]+)*")).expect("the pattern is valid")
+});
 
 /// The gist of one message.
 #[derive(Clone, Debug)]
@@ -30,6 +33,8 @@ pub(crate) struct Gist {
     pub(crate) prints: Vec<Print>,
     /// For a reply or a user's message: a full hash of what no client's habit changes.
     pub(crate) spoken: Option<[u8; 32]>,
+    /// The numbers in a user's words. The last stands for all the rest, if there are too many.
+    pub(crate) numbers: Vec<String>,
 }
 
 /// What a piece of a message is. Stored outlines hold these numbers, so they must not change.
@@ -52,9 +57,9 @@ pub(crate) struct Print {
     pub(crate) identity: u32,
     /// All that it says.
     pub(crate) content: u32,
-    /// A part of that: a result's start, or the user's words without numbers.
+    /// A part of that: the user's words without numbers, or a reply without its calls' arguments.
     pub(crate) partial: u32,
-    /// A result's length, in units of 16 bytes.
+    /// The length of a result, or of a reply's arguments, in units of 16 bytes.
     pub(crate) size: u16,
 }
 
@@ -66,7 +71,7 @@ impl Message {
 
 impl Gist {
     fn of(message: &Message) -> Self {
-        let (mut prints, mut spoken) = (Vec::new(), None);
+        let (mut prints, mut spoken, mut numbers, mut bytes) = (Vec::new(), None, Vec::new(), 0);
         let (mut whole, mut unnumbered, mut bare) = Default::default();
         let (role, mut says_something) = (message.role(), false);
         for part in message.parts() {
@@ -77,7 +82,8 @@ impl Gist {
                 }
                 Part::Text(text) if matches!(role, Role::User | Role::Tool) => {
                     let text = text.text();
-                    let words = without_injected(&text).trim();
+                    let words = without_reminders(&text).trim();
+                    add_numbers(&mut numbers, words);
                     add(&mut whole, words);
                     add_unnumbered(&mut unnumbered, words);
                     add_unnumbered(&mut bare, without_tagged(words).trim());
@@ -86,7 +92,14 @@ impl Gist {
                 }
                 other => said_by(other, role),
             };
-            [&mut whole, &mut unnumbered, &mut bare].into_iter().for_each(|all| add(all, &text));
+            [&mut whole, &mut bare].into_iter().for_each(|all| add(all, &text));
+            match &part {
+                Part::Call(call) => {
+                    add(&mut unnumbered, &format!("{} {}", call.id, call.name));
+                    bytes += text.len();
+                }
+                _ => add(&mut unnumbered, &text),
+            }
             says_something |= !text.trim().is_empty();
         }
         let kind = match role {
@@ -102,9 +115,9 @@ impl Gist {
         if says_something || prints.is_empty() {
             let [identity, content, partial] =
                 [bare, whole, unnumbered].map(|all| short(all.finalize()));
-            prints.push(Print { kind, identity, content, partial, size: 0 });
+            prints.push(Print { kind, identity, content, partial, size: size_of(bytes) });
         }
-        Self { prints, spoken }
+        Self { prints, spoken, numbers }
     }
 }
 
@@ -116,8 +129,8 @@ impl Print {
             kind: Kind::Result,
             identity: short_hash(&result.id),
             content: short_hash(text),
-            partial: short_hash(head(text, HEAD_BYTES)),
-            size: text.len().div_ceil(16).try_into().unwrap_or(u16::MAX),
+            partial: 0,
+            size: size_of(text.len()),
         }
     }
 }
@@ -128,8 +141,26 @@ pub(crate) fn output_of(text: &str) -> &str {
     Some(without_injected(text)).filter(|rest| !rest.is_empty()).unwrap_or(text)
 }
 
+/// The `content` of a print of this text.
 pub(crate) fn short_hash(text: &str) -> u32 {
-    short(blake3::hash(text.as_bytes()))
+    let mut hasher = blake3::Hasher::new();
+    add(&mut hasher, text);
+    short(hasher.finalize())
+}
+
+fn size_of(bytes: usize) -> u16 {
+    bytes.div_ceil(16).try_into().unwrap_or(u16::MAX)
+}
+
+fn add_numbers(numbers: &mut Vec<String>, text: &str) {
+    let mut found = NUMBER.find_iter(text).map(|number| number.as_str());
+    numbers
+        .extend(found.by_ref().take(MAX_NUMBERS.saturating_sub(numbers.len())).map(String::from));
+    let mut rest = blake3::Hasher::new();
+    found.for_each(|number| add(&mut rest, number));
+    if rest.count() > 0 {
+        numbers.push(short(rest.finalize()).to_string());
+    }
 }
 
 fn short(hash: blake3::Hash) -> u32 {
@@ -139,7 +170,7 @@ fn short(hash: blake3::Hash) -> u32 {
 
 fn add(hasher: &mut blake3::Hasher, text: &str) {
     if !text.trim().is_empty() {
-        hasher.update(text.trim().as_bytes()).update(b"\0");
+        hasher.update(text.trim().as_bytes()).update(b"\n");
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::gist::output_of;
 use super::part::{Outcome, Part};
 use crate::json::{Node, array};
 use crate::text::estimate_tokens;
@@ -14,12 +15,12 @@ use crate::text::notable_lines::pattern;
 const MAX_STUB_BYTES: usize = 700;
 
 /// Clients write these themselves, in English, whatever the user's language.
-static STUB: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    [
-        r"(?i)\bunchanged\b|(?:not|n't) (?:been )?(?:changed|modified)|already (?:been )?(?:read|shown|returned)|(?:identical to|same as)",
-        r"(?i)\b(?:last|previous(?:ly)?|earlier|prior|above|already|since)\b",
-    ]
-    .map(pattern)
+static STUB: LazyLock<Regex> = LazyLock::new(|| {
+    let same = r"(?:\bunchanged\b|(?:not|n't) (?:been )?(?:changed|modified)|no changes|identical to|same as)";
+    let earlier = r"\b(?:last|previous(?:ly)?|earlier|prior|above|since)\b";
+    pattern(&format!(
+        r"(?is){same}.*{earlier}|already (?:been )?(?:read|shown)|^.{{0,60}}\bunchanged\b.{{0,20}}$"
+    ))
 });
 
 /// A model's request to run a tool.
@@ -91,9 +92,12 @@ pub(crate) fn read_definitions(json: &str) -> (usize, Option<String>) {
 /// Whether a result says only that an earlier one still holds, as "file unchanged" does.
 pub(crate) fn is_stub(result: &Outcome) -> bool {
     let [Part::Text(text)] = &result.content[..] else { return false };
-    text.is_string()
-        && text.raw().len() <= MAX_STUB_BYTES
-        && STUB.iter().all(|sign| sign.is_match(text.raw().as_bytes()))
+    if result.failed || !text.is_string() || text.raw().len() > 8 * MAX_STUB_BYTES {
+        return false;
+    }
+    let text = text.text();
+    Some(output_of(&text))
+        .is_some_and(|text| text.len() <= MAX_STUB_BYTES && STUB.is_match(text.as_bytes()))
 }
 
 /// The recall tool among those that a Responses item defines.

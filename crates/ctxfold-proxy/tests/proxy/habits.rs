@@ -55,7 +55,7 @@ async fn a_habit_costs_few_folds_and_neither_the_summary_nor_a_second_copy() {
         let steps = script.prefixes().enumerate().map(|(step, script)| habit.applied(script, step));
         let handles = walk(&setup.start().await, api, steps).await;
         provider.assert_all_accepted();
-        assert!((2..=usual + 2).contains(&handles.len()), "{habit:?}: {} folds", handles.len());
+        assert!((2..=usual + 3).contains(&handles.len()), "{habit:?}: {} folds", handles.len());
         assert!(last_view(&provider).contains(NOTE), "{habit:?}");
 
         let writes = setup.store.writes().concat();
@@ -103,6 +103,9 @@ async fn words_that_the_user_has_changed_or_removed_are_never_shown() {
         (original.clone().text(1, "Send 4100 crates by 15:30."), "14:30"),
         (original.clone().text(7, "Send them to Porto.\n<why>a fair</why>"), "Lisbon"),
         (original.clone().text(7, "Send them to Lisbon."), "a fair"),
+        (original.clone().text(1, "Send 14:30 crates by 4100."), "4100 crates"),
+        (original.clone().text(3, "[REDACTED]"), "mark3x"),
+        (without(2..4), "mark3x"),
         (without(7..13), "Lisbon"),
         (without(1..7), "4100"),
     ]) {

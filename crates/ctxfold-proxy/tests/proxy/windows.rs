@@ -194,3 +194,29 @@ async fn a_count_that_leaves_out_cached_tokens_does_not_shrink_the_window() {
     proxy.send(Api::Chat, &session(20)).await;
     assert_eq!(proxy.send(Api::Chat, &session(21)).await.handle(), None);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_doubtful_window_clips_nothing_that_the_provider_would_take() {
+    let outage = [(); 3].map(|()| Answer::raw(400, "text/plain", ""));
+    let provider = Provider::builder().queue(outage).start();
+    let setup = Setup::of(&provider).window(None);
+    let proxy = setup.start().await;
+    let [first, second] = [5000, 20_000].map(|tokens| session(0).pad(1, tokens));
+    proxy.send(Api::Chat, &first).await;
+    assert!(last(&provider).text().contains("clipped"));
+    proxy.send(Api::Chat, &second).await;
+    assert_eq!(last(&provider).body, second.body(Api::Chat));
+
+    until(async || reset_windows(&*setup.store, None).await == Ok(1)).await;
+    proxy.send(Api::Chat, &first).await;
+    assert_eq!(last(&provider).body, first.body(Api::Chat));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_count_that_stops_growing_shows_a_server_that_drops_old_messages() {
+    let stalling =
+        |request: &Received| Answer::text("ok").with_prompt_tokens(request.tokens.min(6300));
+    let provider = Provider::builder().respond(stalling).start();
+    Setup::of(&provider).window(None).start().await.walk(Api::Chat, &session(24)).await;
+    assert!(provider.requests().iter().filter(|request| request.tokens > 6300).count() <= 3);
+}

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use ctxfold_core::{Anchor, Habits, History, MessageId, Mismatch, chain_ids};
+use ctxfold_core::{Anchor, Habits, History, MessageId, chain_ids};
 use serde::{Deserialize, Serialize};
 
 use super::chain::request_end_after;
@@ -16,9 +16,7 @@ use super::{Access, FoldInUse, Seal, Tracked};
 /// How far back anchors are looked for. A view never has this many replies and user's messages.
 pub const MAX_ANCHORS: usize = 1500;
 /// A user's edit rules out every fold after it, and each takes a read.
-const MAX_FOLDS_TRIED: usize = 6;
-/// A first message that has changed at this many steps has a clock in it.
-const TICKS: u8 = 3;
+const MAX_FOLDS_TRIED: usize = 8;
 
 /// What is listed under an anchor.
 #[derive(Serialize, Deserialize)]
@@ -54,24 +52,21 @@ impl Tracked {
     /// What the client has been seen to do to its history.
     pub fn habits(&self) -> Habits {
         let known = self.fold.as_ref().map(|own| own.fold.habits()).unwrap_or_default();
-        Habits {
-            slides: known.slides || self.has_slid,
-            ticks: known.ticks || self.opening.1 >= TICKS,
-        }
+        known.and(self.habits).and(self.watch.habits())
     }
 
     /// Puts in force the latest fold that is listed under one of `anchors` and fits `history`. `facts`
-    /// has what the store lists under each, if it answered.
+    /// has what the store lists under each, if it answered. `last_fold` is the one that the last step used.
     pub(super) async fn adopt_by_anchor(
         &mut self,
         history: &mut History,
         anchors: &[Named],
         facts: Option<Vec<Option<String>>>,
-        keeps_clips: bool,
+        last_fold: Option<&str>,
     ) {
         let since = history.fold().map_or(0, |fold| fold.made_at());
         let later = anchors.iter().take_while(|(anchor, _)| anchor.number > since);
-        let mut tried: Vec<&str> = Vec::new();
+        let (mut tried, mut deferred): (Vec<&str>, _) = (Vec::new(), Vec::new());
         for (at, (_, name)) in later.enumerate() {
             let listed = facts
                 .as_ref()
@@ -96,13 +91,22 @@ impl Tracked {
             let places =
                 anchors.iter().filter(|(_, other)| other == name).map(|(anchor, _)| anchor.number);
             let places = Vec::from_iter(places);
-            if found.is_some_and(|found| {
-                self.adopt_edited(found, history, &places, id_at_cut, keeps_clips)
-            }) || tried.len() == MAX_FOLDS_TRIED
-            {
-                return;
+            match found {
+                // Until a habit was plain, the conversation was folded anew, and those folds have no summary.
+                Some(found)
+                    if found.parent.is_none()
+                        && last_fold.is_some_and(|last| last != found.handle) =>
+                {
+                    deferred.push((found, places, id_at_cut));
+                }
+                Some(found) if self.adopt_edited(&found, history, &places, id_at_cut) => return,
+                _ => {}
+            }
+            if tried.len() == MAX_FOLDS_TRIED {
+                break;
             }
         }
+        deferred.iter().any(|(found, places, id)| self.adopt_edited(found, history, places, *id));
     }
 
     /// The latest step of this conversation that is found by one of `anchors`. Under another model only
@@ -127,26 +131,19 @@ impl Tracked {
 
     fn adopt_edited(
         &mut self,
-        found: Arc<FoldInUse>,
+        found: &Arc<FoldInUse>,
         history: &mut History,
         places: &[usize],
         id_at_cut: Option<[u8; 32]>,
-        keeps_clips: bool,
     ) -> bool {
-        // What was clipped for another window may fit this one.
-        let is_own = keeps_clips || found.lookup == self.chain.lookup;
-        let fold = if is_own { Arc::clone(&found.fold) } else { Arc::new(found.fold.unclipped()) };
-        match fold.applied_to_edited(history, places) {
-            Ok(edited) => *history = edited,
-            Err(why) => {
-                self.has_slid |= why == Mismatch::Slid;
-                return false;
-            }
-        }
+        let Some(edited) = found.fold.applied_to_edited(history, places, self.habits()) else {
+            return false;
+        };
+        (*history, self.habits) = edited;
         self.chain.ids = chain_ids(&self.chain.scope, history);
-        let stored_start = id_at_cut.map(|id| (fold.cut(), MessageId::from_bytes(id)));
+        let stored_start = id_at_cut.map(|id| (found.fold.cut(), MessageId::from_bytes(id)));
         self.edited = Some(Edited { stored_start });
-        self.take(found);
+        self.take(Arc::clone(found));
         true
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ctxfold_core::MessageId;
 use ctxfold_core::session::{Carried, Session};
+use ctxfold_core::{Habits, MessageId, Watch};
 
 use super::{Chain, GuardedStore, Tracker};
 
@@ -20,8 +20,8 @@ pub struct LastStep {
     /// The handle of its fold.
     pub(super) fold: Option<String>,
     pub(super) carried: Carried,
-    /// The hash of its first message, and at how many steps that has changed.
-    pub(super) opening: Option<(u32, u8)>,
+    /// What its client had been seen to do.
+    pub(super) seen: (Habits, Watch),
 }
 
 /// A step that is over but for its reply, which may still bring a count.
@@ -47,7 +47,7 @@ impl LastStep {
             len,
             fold,
             carried,
-            opening: None,
+            seen: Default::default(),
         })
     }
 }

@@ -21,7 +21,7 @@ pub use chain::Chain;
 #[cfg(feature = "sqlite")]
 pub(crate) use chain::has_one_reply_after;
 use ctxfold_core::session::Session;
-use ctxfold_core::{Cache, Fold, History, MessageId};
+use ctxfold_core::{Cache, Fold, Habits, History, MessageId, Watch};
 pub use encryption::Seal;
 pub use guarded_store::{Access, GuardedStore};
 pub use retention::retention_time;
@@ -65,10 +65,9 @@ pub struct Tracked {
     step_key: String,
     /// Set if the fold in force, or the one before it, was found by its anchor.
     edited: Option<Edited>,
-    /// Whether a fold was passed over because the oldest messages that it stands for are gone.
-    has_slid: bool,
-    /// The hash of its first message, and at how many steps that has changed.
-    opening: (u32, u8),
+    /// What its client was seen to do, at this step or an earlier one.
+    habits: Habits,
+    watch: Watch,
 }
 
 struct FoldInUse {
@@ -100,14 +99,12 @@ impl Tracker {
 
     /// Puts the latest fold along `chain` in force in `history`. The same call to the store also
     /// reads the facts with these `keys`. The store has the last word on the fold, unless it is down
-    /// or has not been told of a later one. With `keeps_clips`, a fold that was made for another window
-    /// gives the very view that it gave there.
+    /// or has not been told of a later one.
     pub async fn find<const N: usize>(
         self: &Arc<Self>,
         store: &Arc<GuardedStore>,
         chain: Chain,
         history: &mut History,
-        keeps_clips: bool,
         keys: [String; N],
     ) -> (Tracked, [Option<String>; N]) {
         let step_at = |id| self.steps.get(id).filter(|step: &LastStep| step.lookup == chain.lookup);
@@ -137,10 +134,10 @@ impl Tracker {
         query.held = saved.as_ref().map(|saved| saved.handle.clone());
         let found = store.call(Access::Read, |store| store.find_fold(&query)).await;
 
-        let (tracker, store, (fold, last_step, edited, has_slid, opening)) =
+        let (tracker, store, (fold, last_step, edited, habits, watch)) =
             (Arc::clone(self), Arc::clone(store), Default::default());
         let mut tracked =
-            Tracked { tracker, store, chain, fold, last_step, step_key, edited, has_slid, opening };
+            Tracked { tracker, store, chain, fold, last_step, step_key, edited, habits, watch };
         let (latest, mut facts) = match found {
             Ok(Found { handle, fold, facts, .. }) => {
                 let stored = fold.map_or(handle.and(saved), |fold| tracked.read(fold, history));
@@ -160,13 +157,13 @@ impl Tracker {
         let by_anchor = tracked.step_by_anchor(history, &anchors).map(|(step, age)| (age, step));
         let steps = own_step.into_iter().chain(stored).map(with_age).chain(by_anchor);
         let last = steps.min_by_key(|(age, step)| (*age, step.lookup != tracked.chain.lookup));
-        let hash = history.opening_hash();
-        let changes = last.as_ref().and_then(|(age, step)| {
-            step.opening
-                .map(|(was, changes)| changes.saturating_add(u8::from(was != hash && *age > 0)))
-        });
-        tracked.opening = (hash, changes.unwrap_or(0));
-        tracked.adopt_by_anchor(history, &anchors, facts.map(Vec::from_iter), keeps_clips).await;
+        let (habits, watch) = last.as_ref().map(|(_, step)| step.seen.clone()).unwrap_or_default();
+        // Requests of one length are retries or other conversations, and show no clock.
+        let is_later = last.as_ref().is_none_or(|(age, _)| *age > 0);
+        (tracked.habits, tracked.watch) =
+            (habits, if is_later { watch.after(history) } else { watch });
+        let last_fold = last.as_ref().and_then(|(_, step)| step.fold.as_deref());
+        tracked.adopt_by_anchor(history, &anchors, facts.map(Vec::from_iter), last_fold).await;
         tracked.last_step =
             last.map(|(age, step)| LastStep { len: history.len().saturating_sub(age), ..step });
         (tracked, values)
@@ -203,7 +200,7 @@ impl Tracked {
             len,
             fold: self.handle().map(Into::into),
             carried: Default::default(),
-            opening: Some(self.opening),
+            seen: (self.habits, self.watch.clone()),
         };
         let is_same = |last: &LastStep| (last.len, &last.fold) == (len, &step.fold);
         let anchor = history.anchors(history.settled()).next();

@@ -40,7 +40,7 @@ proptest! {
         let stated = is_stated.then_some(window);
         let provider = Provider { api, window, stated, names_window, reports_usage, density };
         let mut simulator = Simulator::new(provider, Compactor::default(), Summaries::InBackground);
-        simulator.habits = Some(Habits { slides: true, ticks: true });
+        simulator.habits = Some(Habits { slides: true, blanks: true, ticks: u64::MAX });
 
         let script = Script::generate(seed, Shape { steps: 30, result_tokens: 500, huge_tokens: 0 });
         let large = script.prefix(large_step).turns.len() - 1;

@@ -98,13 +98,15 @@ impl Simulator {
         let fold = Fold::from_stored(history.format(), stored).unwrap();
         match (self.habits, anchor) {
             (None, _) => history.apply(fold).unwrap(),
-            (Some(_), anchor) => {
+            (Some(habits), anchor) => {
                 let places = history
                     .anchors(history.len())
                     .filter(|own| Some(own.hash) == anchor.map(|a| a.hash));
-                *history = fold
-                    .applied_to_edited(history, &Vec::from_iter(places.map(|own| own.number)))
-                    .ok()?;
+                (*history, _) = fold.applied_to_edited(
+                    history,
+                    &Vec::from_iter(places.map(|own| own.number)),
+                    habits,
+                )?;
             }
         }
         Some(())
