@@ -49,7 +49,7 @@ def view(history, **options):
         (lambda: view([{"role": "robot"}]), ValueError, r'messages\[0\]: unknown role "robot"'),
         (lambda: view([USER, {"content": {1}}]), TypeError, r"messages\[1\]: .* type set"),
         (lambda: view([CIRCULAR]), ValueError, "it contains itself"),
-        (lambda: view([USER, {"type": "compaction"}]), ValueError, "only its provider can read"),
+        (lambda: view([USER, {"type": "item_reference"}]), ValueError, "only its provider"),
         (lambda: view([USER], tools=[dict]), TypeError, "tools: a value of type"),
         (lambda: view([USER], usage={"tokens": 9}), ValueError, "prompt_tokens or input_tokens"),
         (lambda: view([USER], system="Mind it. " * 3000), ctxfold.NoRoomError, "window of 4000"),

@@ -56,13 +56,12 @@ impl Tracked {
     }
 
     /// Puts in force the latest fold that is listed under one of `anchors` and fits `history`. `facts`
-    /// has what the store lists under each, if it answered. `last_fold` is the one that the last step used.
+    /// has what the store lists under each, if it answered.
     pub(super) async fn adopt_by_anchor(
         &mut self,
         history: &mut History,
         anchors: &[Named],
         facts: Option<Vec<Option<String>>>,
-        last_fold: Option<&str>,
     ) {
         let since = history.fold().map_or(0, |fold| fold.made_at());
         let later = anchors.iter().take_while(|(anchor, _)| anchor.number > since);
@@ -92,11 +91,9 @@ impl Tracked {
                 anchors.iter().filter(|(_, other)| other == name).map(|(anchor, _)| anchor.number);
             let places = Vec::from_iter(places);
             match found {
-                // Until a habit was plain, the conversation was folded anew, and those folds have no summary.
-                Some(found)
-                    if found.parent.is_none()
-                        && last_fold.is_some_and(|last| last != found.handle) =>
-                {
+                // Until a habit is plain the conversation is folded anew, which loses its summary. So of
+                // the folds that follow no other, the earliest is best.
+                Some(found) if found.parent.is_none() => {
                     deferred.push((found, places, id_at_cut));
                 }
                 Some(found) if self.adopt_edited(&found, history, &places, id_at_cut) => return,
@@ -106,7 +103,10 @@ impl Tracked {
                 break;
             }
         }
-        deferred.iter().any(|(found, places, id)| self.adopt_edited(found, history, places, *id));
+        deferred
+            .iter()
+            .rev()
+            .any(|(found, places, id)| self.adopt_edited(found, history, places, *id));
     }
 
     /// The latest step of this conversation that is found by one of `anchors`. Under another model only

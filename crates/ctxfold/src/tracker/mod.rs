@@ -162,8 +162,7 @@ impl Tracker {
         let is_later = last.as_ref().is_none_or(|(age, _)| *age > 0);
         (tracked.habits, tracked.watch) =
             (habits, if is_later { watch.after(history) } else { watch });
-        let last_fold = last.as_ref().and_then(|(_, step)| step.fold.as_deref());
-        tracked.adopt_by_anchor(history, &anchors, facts.map(Vec::from_iter), last_fold).await;
+        tracked.adopt_by_anchor(history, &anchors, facts.map(Vec::from_iter)).await;
         tracked.last_step =
             last.map(|(age, step)| LastStep { len: history.len().saturating_sub(age), ..step });
         (tracked, values)
