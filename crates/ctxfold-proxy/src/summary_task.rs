@@ -97,7 +97,7 @@ async fn write_from_cache(
         return Ok(None);
     };
     match model.send_body(body, &mut |_| {}).await {
-        Ok(reply) => Ok(accept_summary(&reply, order.tokens)
+        Ok(reply) => Ok(accept_summary(&reply, &step.request.history, order, late)
             .ok()
             .map(|text| Summary::new(text, order.through))),
         Err(ModelError::Overflow { .. } | ModelError::Signature(_)) => Ok(None),

@@ -10,8 +10,8 @@ use super::outline::Matched;
 use super::{Anchor, Fold, Habits, History, Outline};
 use crate::json::{quote, splice};
 use crate::text::clip::clip_text;
-use crate::text::notable_lines::rule_lines;
-use crate::text::tags::without_injected;
+use crate::text::sentences::unusual_sentences;
+use crate::text::tags::split_notes;
 use crate::text::{estimate_tokens, fenced};
 use crate::wire::gist::Kind;
 use crate::wire::part::Part;
@@ -161,7 +161,7 @@ fn requoted(
     let keeps_injected = quotes.iter().any(|block| !block.heading.starts_with("Message #"));
     let words = |part: &Part| match part {
         Part::Text(text) if keeps_injected => Some(text.text().into_owned()),
-        Part::Text(text) => Some(without_injected(&text.text()).to_owned()),
+        Part::Text(text) => Some(split_notes(&text.text()).0.to_owned()),
         Part::Document(parts) => Some(crate::wire::part::plain_text(parts).into_owned()),
         _ => None,
     };
@@ -177,7 +177,7 @@ fn requoted(
         let start =
             block.text.as_ptr().addr() - text.as_ptr().addr() - old.find('\n').unwrap_or(0) - 1;
         let new = said.get(at).map(|words| {
-            clip_text(words, sizes[at] + SLACK_TOKENS, &pointer.to(number), rule_lines)
+            clip_text(words, sizes[at] + SLACK_TOKENS, &pointer.to(number), unusual_sentences)
         });
         (start..start + old.len(), fenced(&new.unwrap_or_default()))
     };

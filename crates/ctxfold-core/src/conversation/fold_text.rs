@@ -74,6 +74,11 @@ impl FoldText {
         }
     }
 
+    /// Adds sections that have their headings.
+    pub(crate) fn push(&mut self, sections: &str) {
+        self.text += sections;
+    }
+
     /// Its size without the handle, whose random letters must not decide what a fold keeps.
     pub(crate) fn tokens(&self) -> usize {
         crate::text::estimate_tokens(&self.text.replacen(&self.handle, "", 1))

@@ -63,7 +63,7 @@ impl Passage<'_> {
     }
 }
 
-/// A tool's name, made safe for a heading.
-fn plain_name(name: &str) -> String {
+/// A tool's or a user's name, made safe for a heading.
+pub(crate) fn plain_name(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric() || "_-.:".contains(*c)).take(80).collect()
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use crate::conversation::fold_text::Pointer;
 use crate::json::{Node, quote, splice};
 use crate::text::clip::{MIN_CLIPPED_TOKENS, Notable, clip_text};
-use crate::text::notable_lines::{error_lines, rule_lines};
+use crate::text::notable_lines::error_lines;
+use crate::text::sentences::unusual_sentences;
 use crate::text::{estimate_tokens, fair_cap, share};
 use crate::wire::part::{Part, Reasoning, Seal};
 use crate::wire::{Message, Role, total_tokens};
@@ -41,7 +42,7 @@ pub(crate) fn clip_messages(
     }
     let mut pieces = Vec::new();
     for (at, message) in messages.iter().enumerate() {
-        let notable = if message.role() == Role::User { rule_lines } else { error_lines };
+        let notable = if message.role() == Role::User { unusual_sentences } else { error_lines };
         let mut parts = message.parts();
         parts.retain(|part| !message.is_for_program(part));
         collect(&parts, at, notable, &mut pieces);

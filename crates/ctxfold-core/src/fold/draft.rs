@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::in_force::Parts;
 use super::{Folded, Outcome, Unchanged};
 use crate::conversation::fold_text::{self, FoldText, Pointer};
 use crate::conversation::{Fold, History, Summary};
@@ -90,16 +91,25 @@ impl<'a> Draft<'a> {
         carried.into_iter().map(|(_, message)| message).collect()
     }
 
-    /// A note with its header and the summary, or an inherited one, within `tokens`.
-    pub(super) fn note(&self, folded: usize, summary: Option<&Summary>, tokens: usize) -> FoldText {
-        let (intro, text) = match (summary, &self.index.inherited.summary) {
-            (Some(summary), _) => {
-                (format!("A model's account, up to #{}.", summary.through), summary.text.as_str())
-            }
-            (None, Some(text)) => {
-                ("A model's account, from an earlier compaction.".into(), text.as_str())
-            }
-            (None, None) => (String::new(), ""),
+    /// The summary, or an inherited one, with only those of its sentences that were really said.
+    pub(super) fn summary_parts(&self, summary: Option<&Summary>) -> Parts {
+        let text = summary.map(|summary| &summary.text).or(self.index.inherited.summary.as_ref());
+        let mut parts = text.map(|text| Parts::of(text)).unwrap_or_default();
+        parts.in_force.retain(|sentence| self.index.words.have_said(sentence));
+        parts
+    }
+
+    /// A note with its header and the `text` of the summary, within `tokens`.
+    pub(super) fn note(
+        &self,
+        folded: usize,
+        summary: Option<&Summary>,
+        text: &str,
+        tokens: usize,
+    ) -> FoldText {
+        let intro = match summary {
+            Some(summary) => format!("A model's account, up to #{}.", summary.through),
+            None => "A model's account, from an earlier compaction.".into(),
         };
         let mut note = FoldText::new(folded, &self.pointer);
         if !text.is_empty() && tokens >= MIN_CLIPPED_TOKENS.min(crate::text::estimate_tokens(text))
@@ -152,6 +162,3 @@ impl<'a> Draft<'a> {
         Outcome::Ready(Folded { fold, kept, tokens: self.budget.scaled(self.fixed + size) })
     }
 }
-
-pub(super) const WORDS_INTRO: &str =
-    "History, oldest first. Do not redo what is finished; standing rules still hold.";

@@ -45,8 +45,17 @@ pub(crate) fn summary_to_start(
     }
     let (made_at, through) = (history.fold().map_or(0, Fold::made_at), history.to_summarise());
     let is_reply = |number| history.message(number).is_some_and(|m| m.role() == Role::Assistant);
-    let is_ready = (made_at + 1..=through).any(is_reply) && !cuts::is_unfinished(recent);
-    let tokens = summary_tokens_at(room.trigger).filter(|_| is_ready)?;
+    // A fold that kept a large message whole is followed by another at once, which needs a summary too.
+    let is_still_full = room.used + share(room.trigger, LEAD_SHARE) >= room.trigger
+        && history.fold().is_some_and(|fold| fold.clipped.is_empty() && through > fold.cut);
+    let is_ready =
+        ((made_at + 1..=through).any(is_reply) || is_still_full) && !cuts::is_unfinished(recent);
+    // Beside such a message there may be no room to ask from the cache, and the next step folds it anyway.
+    let has_room = |summary: &usize| {
+        let needed = share(tokens, 1.05) + 2 * summary;
+        room.used < room.trigger || budget.window().is_none_or(|window| needed <= window)
+    };
+    let tokens = summary_tokens_at(room.trigger).filter(has_room).filter(|_| is_ready)?;
     Some(SummaryOrder { through, tokens })
 }
 

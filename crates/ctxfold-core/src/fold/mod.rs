@@ -4,6 +4,8 @@
 mod clip;
 mod draft;
 mod early_summary;
+mod in_force;
+mod judge;
 mod ledger_plan;
 mod reason;
 mod simple_plan;
@@ -15,10 +17,11 @@ use std::fmt;
 
 pub(crate) use early_summary::summary_to_start;
 pub use early_summary::{RECENT_MESSAGES, summary_request_tokens};
+pub use judge::{Rejection, accept_summary};
 pub use ledger_plan::LedgerPlan;
 pub use reason::Reason;
 pub use simple_plan::{SimplePlan, SummaryRole};
-pub use summary::{Rejection, SummaryJob, SummaryOrder, SummaryRequest, accept_summary};
+pub use summary::{SummaryJob, SummaryOrder, SummaryRequest};
 
 use crate::conversation::Fold;
 use crate::ledger::Kept;

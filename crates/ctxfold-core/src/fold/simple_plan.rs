@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
-use super::draft::{Draft, WORDS_INTRO};
+use super::draft::Draft;
 use super::tail::Tail;
 use super::tail_as_text::TailAsText;
 use super::{Folded, Outcome, Unchanged};
-use crate::conversation::fold_text::{self, FRAME_TOKENS};
+use crate::conversation::fold_text::FRAME_TOKENS;
 use crate::conversation::{Fold, History, Summary, cuts};
 use crate::count::Budget;
 use crate::error::Error;
@@ -97,12 +97,14 @@ impl<'a> SimplePlan<'a> {
     pub fn finish(&self, summary: Summary, role: SummaryRole) -> Result<Outcome<Folded>, Error> {
         let (draft, folded) = (&self.draft, self.folded);
         let history = draft.history;
-        let mut note = draft.note(folded, Some(&summary), self.summary_tokens);
+        let text = draft.summary_parts(Some(&summary)).text();
+        let mut note = draft.note(folded, Some(&summary), &text, self.summary_tokens);
         let mut fold: Fold = draft.fold(folded, Some(summary));
 
         let room = WordRoom { opening: self.opening_tokens, ..WordRoom::default() };
-        let mut words = draft.index.words.write(folded, history.pinned(), room, &draft.pointer);
-        note.section(fold_text::WORDS, WORDS_INTRO, &words.text);
+        let mut words =
+            draft.index.words.quote(folded, history.pinned(), &[], room, &draft.pointer);
+        note.push(&words.text());
         let (latest, _) = self.tail.write(&mut fold, usize::MAX / 2, true, &draft.pointer);
         TailAsText::add_to(&mut note, &latest.text);
         words.media.extend(latest.media);

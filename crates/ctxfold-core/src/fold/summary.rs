@@ -1,16 +1,15 @@
-//! Asking a model for a summary, and judging its answer. The caller makes the calls.
+//! Asking a model for a summary. The caller makes the calls.
 //!
 //! A history too large for the summariser goes in pieces. Each piece is sent with the summary
 //! of those before it, so the last answer covers all.
 
-use std::fmt;
-
+use super::judge::{Rejection, accept_summary};
 use crate::conversation::{History, Summary, fold_text, passages};
 use crate::text::clip::{clip_text, start_within};
 use crate::text::notable_lines::error_lines;
 use crate::text::secrets::masked;
-use crate::text::{estimate_tokens, fenced, head, share};
-use crate::wire::{Reply, Stop};
+use crate::text::{estimate_tokens, fenced, share};
+use crate::wire::Reply;
 
 const SYSTEM: &str = include_str!("../../prompts/summary-system.md");
 const REQUEST: &str = include_str!("../../prompts/summary-request.md");
@@ -29,39 +28,6 @@ pub(crate) const REASONING_TOKENS: usize = 4096;
 const MIN_PIECE_TOKENS: usize = 100;
 const MAX_REJECTIONS: usize = 2;
 const MAX_OVERFLOWS: usize = 5;
-
-/// Why a reply cannot be a summary.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Rejection {
-    /// It has no text.
-    Blank,
-    /// It stopped before its end.
-    CutOff,
-    /// The model declined.
-    Refused,
-    /// The model called a tool.
-    ToolCall,
-    /// It is longer than the room for it.
-    Oversized,
-    /// The summariser's window is too small to ask at all.
-    WindowTooSmall,
-}
-
-impl fmt::Display for Rejection {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Blank => "the summary was blank",
-            Self::CutOff => "the summary was cut off",
-            Self::Refused => "the model declined to summarise",
-            Self::ToolCall => "the model called a tool instead of summarising",
-            Self::Oversized => "the summary was too long",
-            Self::WindowTooSmall => "the summary model's window is too small",
-        })
-    }
-}
-
-impl std::error::Error for Rejection {}
 
 /// What a plan wants summarised.
 #[derive(Clone, Copy, Debug)]
@@ -173,7 +139,9 @@ impl<'a> SummaryJob<'a> {
 
     /// Takes the answer to the last request. A bad one is asked for again, once; then it is an error.
     pub fn answered(&mut self, reply: &Reply) -> Result<(), Rejection> {
-        match accept_summary(reply, self.limit()) {
+        let earlier = self.so_far.as_ref().map(|text| Summary::new(text, self.done.message));
+        let order = SummaryOrder { through: self.asked.0.message + 1, tokens: self.limit() };
+        match accept_summary(reply, self.history, order, earlier.as_ref()) {
             Ok(text) => (self.so_far, self.done, self.rejections) = (Some(text), self.asked.0, 0),
             Err(why) => {
                 self.rejections += 1;
@@ -255,31 +223,4 @@ pub(crate) fn instruction(tokens: usize, focus: Option<&str>) -> String {
     let words = share(tokens, WORDS_PER_TOKEN).max(20);
     let focus = focus.map(|focus| format!("\n{FOCUS}{}", fenced(focus))).unwrap_or_default();
     REQUEST.replace("{words}", &words.to_string()) + &focus
-}
-
-/// The summary in a reply, if it is a good one of `tokens` at most.
-pub fn accept_summary(reply: &Reply, tokens: usize) -> Result<String, Rejection> {
-    let text = reply.text();
-    // Some servers leave the model's reasoning in its text.
-    let text = match text.trim().strip_prefix("<think>") {
-        Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer.trim()),
-        None => text.trim(),
-    };
-    match reply.stop {
-        Stop::Refused => Err(Rejection::Refused),
-        Stop::Length | Stop::Other => Err(Rejection::CutOff),
-        Stop::Finished if !reply.tool_calls().is_empty() => Err(Rejection::ToolCall),
-        Stop::Finished if !text.chars().any(char::is_alphanumeric) => Err(Rejection::Blank),
-        Stop::Finished if is_refusal(text) => Err(Rejection::Refused),
-        Stop::Finished if estimate_tokens(text) > tokens => Err(Rejection::Oversized),
-        Stop::Finished => Ok(text.to_owned()),
-    }
-}
-
-/// Most refusals end with a clean stop, so only their words give them away.
-fn is_refusal(text: &str) -> bool {
-    const OPENERS: [&str; 7] =
-        ["i'm sorry", "i am sorry", "sorry,", "i can't", "i cannot", "i'm unable", "i am unable"];
-    let start = head(text, 24).to_lowercase().replace('’', "'");
-    text.len() < 300 && OPENERS.iter().any(|opener| start.starts_with(opener))
 }

@@ -4,19 +4,23 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::action::Action;
-use super::doubt::Doubts;
-use super::files::{Files, Path};
-use super::inherited::Inherited;
-use super::output::Output;
-use super::oversized::bounded;
-use super::record::{Kind, Passage, Record, Source, split_number};
-use super::todo::Todo;
-use super::voice::{self, Voice};
-use super::words::Words;
+use super::infer::action::Action;
+use super::infer::files::Files;
+use super::infer::governing;
+use super::infer::output::{Outcome, Output};
+use super::infer::result::OpenCall;
+use super::infer::running::Running;
+use super::infer::speaker::{self, Origin};
+use super::infer::todo::Todo;
+use super::observe::inherited::Inherited;
+use super::observe::oversized::bounded;
+use super::observe::record::{Kind, Passage, Record, Source};
+use super::observe::remarks::{RemarkKind, Remarks};
+use super::observe::words::{Speaker, Word, Words};
 use crate::conversation::fold_text;
+use crate::conversation::passages::plain_name;
 use crate::conversation::standing::StandingMessages;
-use crate::text::notable_lines::has_rule;
+use crate::text::tags::split_notes;
 use crate::text::{fingerprint, one_line};
 use crate::wire::part::{Part, plain_text};
 use crate::wire::{Message, Role};
@@ -27,12 +31,14 @@ const MAX_RECORDS: usize = 800;
 const MAX_RECORD_BYTES: usize = 3 << 20;
 const MAX_INSTRUCTIONS: usize = 24;
 const MAX_OPEN_CALLS: usize = 256;
-const REMARK_BYTES: usize = 900;
+/// This many side effects outlast the other calls, if they are small.
+const MAX_SIDE_EFFECTS: usize = 200;
+const SIDE_EFFECT_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Index {
     len: usize,
-    pub(super) step: usize,
+    pub(crate) step: usize,
     last_role: Option<Role>,
     /// Whether the last message was the assistant's, with text and no call.
     replied: bool,
@@ -41,26 +47,18 @@ pub(crate) struct Index {
     /// Whether the last reply to the assistant may have been output. Two in a row settle it.
     was_unsure: bool,
     /// Calls that wait for their results; one made in text has no id.
-    open: Vec<Arc<Open>>,
+    open: Vec<Arc<OpenCall>>,
     pub(crate) words: Words,
     /// System messages after the fixed part, with their numbers and what they would repeat.
     instructions: Vec<(usize, u64, Message)>,
     pub(crate) standing: StandingMessages,
-    pub(super) todo: Todo,
-    pub(super) files: Files,
-    pub(super) records: VecDeque<Arc<Record>>,
+    pub(crate) todo: Todo,
+    pub(crate) running: Running,
+    pub(crate) remarks: Remarks,
+    pub(crate) files: Files,
+    pub(crate) records: VecDeque<Arc<Record>>,
     record_bytes: usize,
     pub(crate) inherited: Arc<Inherited>,
-}
-
-#[derive(Debug)]
-struct Open {
-    id: Option<String>,
-    message: usize,
-    step: usize,
-    name: String,
-    arguments: String,
-    action: Action,
 }
 
 impl Index {
@@ -90,7 +88,7 @@ impl Index {
         match role {
             Role::System if ties.standing.is_some() || ties.is_passing => {}
             Role::User if ties.is_from_agent => {
-                self.words.add_from_agent(self.len, &message.text())
+                self.words.add(Word::new(self.len, Speaker::Agent, &message.text()))
             }
             Role::System => self.absorb_system(message),
             Role::Assistant => self.absorb_assistant(&parts),
@@ -130,31 +128,21 @@ impl Index {
         let text = bounded(plain_text(parts));
         let has_calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
         let mut remark = text.as_ref();
-        if let Some((action, before)) = voice::action_in(&text).filter(|_| !has_calls) {
+        if let Some((action, before)) = speaker::action_in(&text).filter(|_| !has_calls) {
             remark = if self.calls_in_text { before } else { remark };
             self.open_call(None, "", "", action);
         }
         if !remark.trim().is_empty() {
-            let passages = vec![Passage::new(Source::Said, self.len, remark, None)];
-            let (label, outcome, errors) =
-                (one_line(remark, REMARK_BYTES), String::new(), Vec::new());
-            self.keep(Record {
-                message: self.len,
-                step: self.step,
-                kind: Kind::Remark,
-                label,
-                key: None,
-                outcome,
-                succeeded: false,
-                errors,
-                changed: Vec::new(),
-                doubts: Doubts::default(),
-                passages,
-            });
+            self.remarks.add(self.len, RemarkKind::Aside, remark);
+            let passages = vec![Passage::new(Source::Said, self.len, remark)];
+            self.keep(Record { passages, ..Record::new(self.len, self.step, Kind::Remark) });
         }
         for part in parts {
             if let Part::Call(call) = part {
                 let arguments = bounded(call.arguments_text());
+                if let Some(said) = governing::said_in(&call.name, &arguments) {
+                    self.remarks.add(self.len, RemarkKind::Reply, &said);
+                }
                 self.open_call(
                     Some(&call.id),
                     &call.name,
@@ -167,36 +155,24 @@ impl Index {
 
     fn absorb_user(&mut self, message: &Message, parts: &[Part]) {
         let in_text = self.take_open(None);
-        if message.role() == Role::User && self.last_role == Some(Role::Assistant) {
-            let text = plain_text(parts);
-            let was_unsure = std::mem::take(&mut self.was_unsure);
-            let voice = match voice::of(&text, in_text.is_some(), self.calls_in_text) {
-                Voice::Unsure if was_unsure => Voice::Output,
-                voice => voice,
-            };
-            let may_be_rule = matches!(voice, Voice::Output | Voice::Unmarked)
-                && !voice::is_wrapped(&text)
-                && has_rule(&text);
-            if may_be_rule {
-                self.words.add_unsure(self.len, &text);
-            }
-            self.was_unsure = voice == Voice::Unsure || voice == Voice::Output && may_be_rule;
-            match (voice, in_text) {
-                (Voice::Output, call) => {
-                    self.calls_in_text |= was_unsure || !may_be_rule;
-                    return self.answer(call, &bounded(text), false);
-                }
-                (Voice::Unmarked, Some(call)) => {
-                    let outcome = format!("may not have run: {}", one_line(&text, 80));
-                    let passages = vec![Passage::new(Source::Output, self.len, &text, None)];
-                    return self.keep(call.record(Kind::Deed, outcome, Vec::new(), passages));
-                }
-                _ => {}
-            }
+        let follows_assistant =
+            message.role() == Role::User && self.last_role == Some(Role::Assistant);
+        if follows_assistant && self.absorb_output_in_text(&plain_text(parts), in_text) {
+            return;
         }
+        if self.replied {
+            self.remarks.close_turn(self.len - 1);
+        }
+        let name = message.fields().string("name").map(|name| plain_name(&name).into());
+        let (number, follows) = (self.len, self.replied.then(|| self.len - 1));
+        let word = |text: &str| Word {
+            name: name.clone(),
+            follows,
+            ..Word::new(number, Speaker::User, text)
+        };
         // After a reply, an image alone is a request; after a call, it is that call's output.
         if self.replied && parts.iter().all(|part| matches!(part, Part::Media(_))) {
-            self.words.add(self.len, &plain_text(parts), Some(self.len - 1));
+            self.words.add(word(&plain_text(parts)));
         }
         for part in parts {
             match part {
@@ -207,13 +183,56 @@ impl Index {
                 Part::Text(text) => {
                     let text = text.text();
                     let text = self.inherit(&text).unwrap_or(&text);
-                    self.words.add(self.len, text, self.replied.then(|| self.len - 1));
+                    let (own, notes) = if self.words.is_opening() {
+                        (text, Vec::new())
+                    } else {
+                        split_notes(text)
+                    };
+                    notes.into_iter().for_each(|note| self.absorb_note(note));
+                    self.words.add(word(own));
                 }
-                Part::Document(parts) => self.words.add(self.len, &plain_text(parts), None),
+                Part::Document(parts) => self.words.add(word(&plain_text(parts))),
                 Part::Media(media) => self.words.add_media(self.len, media),
                 _ => {}
             }
         }
+    }
+
+    fn absorb_note(&mut self, note: &str) {
+        self.running.follow(self.len, "", note, false);
+        self.words.add(match governing::typed_meanwhile(note) {
+            Some(words) => Word::new(self.len, Speaker::Answer, words),
+            None => Word::new(self.len, Speaker::Note, note),
+        });
+    }
+
+    /// Takes `text` as the result of a `call` that was made in text, unless it is the user's.
+    fn absorb_output_in_text(&mut self, text: &str, call: Option<Arc<OpenCall>>) -> bool {
+        let was_unsure = std::mem::take(&mut self.was_unsure);
+        let origin = match speaker::of(text, call.is_some(), self.calls_in_text) {
+            Origin::Unsure if was_unsure => Origin::Output,
+            origin => origin,
+        };
+        let may_be_typed =
+            matches!(origin, Origin::Output | Origin::Unmarked) && speaker::may_be_typed(text);
+        if may_be_typed {
+            self.words.add(Word::new(self.len, Speaker::Unsure, text));
+        }
+        self.was_unsure = origin == Origin::Unsure || origin == Origin::Output && may_be_typed;
+        match (origin, call) {
+            (Origin::Output, call) => {
+                self.calls_in_text |= was_unsure || !may_be_typed;
+                self.answer(call, &bounded(text.into()), false);
+            }
+            (Origin::Unmarked, Some(call)) => {
+                let mut record = call.record(Outcome::Suspect);
+                record.answer.push(one_line(text, 80));
+                record.passages.push(Passage::new(Source::Output, self.len, text));
+                self.keep(record);
+            }
+            _ => return false,
+        }
+        true
     }
 
     /// If `text` starts with an earlier compaction's note, takes that in and gives the rest.
@@ -225,7 +244,7 @@ impl Index {
 
     fn open_call(&mut self, id: Option<&str>, name: &str, arguments: &str, action: Action) {
         let (id, name, arguments) = (id.map(Into::into), name.into(), arguments.into());
-        self.open.push(Arc::new(Open {
+        self.open.push(Arc::new(OpenCall {
             id,
             message: self.len,
             step: self.step,
@@ -239,7 +258,7 @@ impl Index {
     }
 
     /// Ids get reused, so a result answers the nearest call that has its id.
-    fn take_open(&mut self, id: Option<&str>) -> Option<Arc<Open>> {
+    fn take_open(&mut self, id: Option<&str>) -> Option<Arc<OpenCall>> {
         let latest =
             self.open.iter().filter(|call| call.id.as_deref() == id).map(|call| call.step).max()?;
         let at =
@@ -252,112 +271,43 @@ impl Index {
         let abandoned: Vec<_> =
             self.open.extract_if(.., |call| call.step < step || call.id.is_none()).collect();
         for call in abandoned.iter().filter(|call| call.id.is_some()) {
-            let passages =
-                vec![Passage::new(Source::Typed, call.message, &call.action.typed, None)];
-            self.keep(call.record(Kind::Deed, "no result".into(), Vec::new(), passages));
+            self.keep(call.record(Outcome::Unanswered));
         }
     }
 
-    fn answer(&mut self, call: Option<Arc<Open>>, text: &str, flagged: bool) {
+    fn answer(&mut self, call: Option<Arc<OpenCall>>, text: &str, flagged: bool) {
         let call = call.unwrap_or_else(|| {
-            let action = Action { label: "a tool's output".into(), ..Action::default() };
-            let (name, arguments) = (String::new(), String::new());
-            Arc::new(Open { id: None, message: self.len, step: self.step, name, arguments, action })
+            let label = String::from("a tool's output");
+            let action = Action { brief: label.clone(), label, ..Action::default() };
+            Arc::new(OpenCall { message: self.len, step: self.step, action, ..OpenCall::default() })
         });
-        let action = &call.action;
+        let OpenCall { name, arguments, action, message, .. } = &*call;
         let output = Output::read(text, flagged, action);
-        let errors = output.errors(action);
-        let mut passages = vec![Passage::new(Source::Typed, call.message, &action.typed, None)];
-        let (changed, doubts) = self.note_changes(&call, &output, &mut passages);
-        self.note_output(action, &output, text, &mut passages);
-        passages.retain(|passage| !passage.text.trim().is_empty());
-
-        if !output.failed
-            && self.todo.observe(&call.name, &call.arguments, text, call.message)
-            && action.changes.is_empty()
-        {
-            return;
+        let governing = governing::in_call(name, arguments, action, &output, text);
+        let is_answer =
+            !flagged && governing.iter().any(|(speaker, _)| *speaker == Speaker::Answer);
+        for (speaker, text) in governing {
+            let follows = (speaker == Speaker::Answer).then_some(*message);
+            let number = if speaker == Speaker::Plan { *message } else { self.len };
+            self.words.add(Word { follows, ..Word::new(number, speaker, &text) });
         }
-        let kind = if action.looks_only { Kind::Look } else { Kind::Deed };
-        let record = call.record(kind, output.outcome(action, &errors), errors, passages);
-        let succeeded = !output.failed && !output.is_running;
-        self.keep(Record { changed, doubts, succeeded, ..record });
-    }
-
-    fn note_changes(
-        &mut self,
-        call: &Open,
-        output: &Output,
-        passages: &mut Vec<Passage>,
-    ) -> (Vec<Path>, Doubts) {
-        let mut changed = Vec::new();
-        let (action, message) = (&call.action, call.message);
-        if let Some(directory) = &action.directory {
-            self.files.work_in(directory);
+        self.running.follow(
+            *message,
+            arguments,
+            text,
+            matches!(output.outcome, Outcome::Exited(_)),
+        );
+        let has_failed = output.outcome.may_be_failure();
+        let is_detached = !has_failed && arguments.replace(' ', "").contains("background\":true");
+        if output.outcome == Outcome::Running || is_detached {
+            self.running.start(*message, &action.brief, text);
+        } else if governing::asks_an_agent(name) && !has_failed {
+            self.remarks.add(self.len, RemarkKind::Report, &output.body);
         }
-        let is_undone = output.refused || output.failed && (action.is_atomic || action.is_alone);
-        // A command that failed or was cut short may have got part of the way.
-        let may_have_run = action.is_command && !(output.refused && action.is_alone);
-        let mut doubts = if may_have_run { action.doubts.clone() } else { Doubts::default() };
-        for change in &action.changes {
-            if is_undone {
-                doubts.add((may_have_run && !action.is_atomic).then(|| change.path.clone()));
-                passages.push(Passage::new(Source::Typed, message, &change.added, None));
-                continue;
-            }
-            let path = self.files.change(change, message);
-            let lookalikes = self.files.lookalikes(&path);
-            if !lookalikes.is_empty() {
-                doubts.add(lookalikes);
-                doubts.settle();
-            }
-            changed.push(Arc::clone(&path));
-            passages.push(Passage::new(
-                Source::Removed(Arc::clone(&path)),
-                message,
-                &change.removed,
-                None,
-            ));
-            passages.push(Passage::new(Source::Written(path), message, &change.added, None));
-        }
-        if !output.failed {
-            changed.extend(action.ran.iter().flat_map(|script| self.files.run(script, message)));
-        }
-        (changed, doubts)
-    }
-
-    fn note_output(
-        &mut self,
-        action: &Action,
-        output: &Output,
-        whole: &str,
-        passages: &mut Vec<Passage>,
-    ) {
-        let passage =
-            |source, text: &str, first_line| Passage::new(source, self.len, text, first_line);
-        match action.shown.as_ref().filter(|_| !output.failed) {
-            Some(shown) => {
-                let path = self.files.resolve(&shown.path);
-                let source =
-                    if action.read.is_empty() { Source::Matched(path) } else { Source::Read(path) };
-                let first_line = shown.first_line.filter(|_| !Output::is_shortened(whole));
-                passages.push(passage(source, &output.body, first_line));
-            }
-            None if output.is_records => {
-                passages.push(passage(Source::Records, &output.body, None))
-            }
-            None if action.looks_only || action.changes.is_empty() && !action.is_command => {
-                let (matches, rest) = split_matches(&output.body);
-                let matched = |(path, text): (&str, String)| {
-                    passage(Source::Matched(self.files.resolve(path)), &text, None)
-                };
-                passages.extend(matches.into_iter().map(matched));
-                passages.push(passage(Source::Output, &rest, None));
-            }
-            None => passages.push(passage(Source::Output, &output.body, None)),
-        }
-        if !output.failed {
-            action.read.iter().for_each(|path| self.files.read(path, self.len));
+        let record = call.answered(&output, self.len, &mut self.files);
+        let is_todo = !has_failed && self.todo.observe(name, arguments, text, *message);
+        if !(is_todo || is_answer && action.is_outward) || !action.changes.is_empty() {
+            self.keep(record);
         }
     }
 
@@ -365,58 +315,11 @@ impl Index {
         self.record_bytes += record.bytes();
         self.records.push_back(Arc::new(record));
         while self.records.len() > MAX_RECORDS || self.record_bytes > MAX_RECORD_BYTES {
-            self.record_bytes -= self.records.pop_front().map_or(0, |oldest| oldest.bytes());
+            let may_go =
+                |old: &Arc<Record>| old.kind != Kind::SideEffect || old.bytes() > SIDE_EFFECT_BYTES;
+            let oldest = self.records.iter().take(MAX_SIDE_EFFECTS).position(may_go);
+            self.record_bytes -=
+                self.records.remove(oldest.unwrap_or(0)).map_or(0, |old| old.bytes());
         }
     }
-}
-
-impl Open {
-    fn record(
-        &self,
-        kind: Kind,
-        outcome: String,
-        errors: Vec<String>,
-        passages: Vec<Passage>,
-    ) -> Record {
-        let label = self.action.label.clone();
-        Record {
-            message: self.message,
-            step: self.step,
-            kind,
-            label,
-            key: self.action.key,
-            outcome,
-            succeeded: false,
-            errors,
-            changed: Vec::new(),
-            doubts: Doubts::default(),
-            passages,
-        }
-    }
-}
-
-/// A search's `path:12:text` lines under their files, and its other lines.
-fn split_matches(output: &str) -> (Vec<(&str, String)>, String) {
-    const MAX_FILES: usize = 40;
-    let (mut files, mut rest): (Vec<(&str, String)>, String) = Default::default();
-    for line in output.lines() {
-        let found = line.match_indices([':', '-']).take(12).find(|(at, _)| {
-            let has_extension =
-                || line[..*at].rsplit('/').next().is_some_and(|name| name.contains('.'));
-            split_number(&line[at + 1..]).is_some()
-                && has_extension()
-                && super::action::is_path(&line[..*at])
-        });
-        let Some((at, _)) = found.filter(|_| files.len() < MAX_FILES) else {
-            rest.extend([line, "\n"]);
-            continue;
-        };
-        if files.last().is_none_or(|(path, _)| *path != &line[..at]) {
-            files.push((&line[..at], String::new()));
-        }
-        if let Some((_, text)) = files.last_mut() {
-            text.extend([&line[at + 1..], "\n"]);
-        }
-    }
-    (files, rest)
 }

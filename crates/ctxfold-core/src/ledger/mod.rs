@@ -1,38 +1,22 @@
 //! The ledger: facts that code copies from the history, exactly, with no model.
 //!
-//! [`Index`] reads messages one at a time into a bounded state. [`write`] turns that state into
-//! text within a budget.
+//! It is made in four stages. `observe` holds who said what and which call got which result. `infer`
+//! adds outcomes and effects, which are unknown unless something proves them. [`Index`] runs those
+//! two on each message as it arrives. At a fold, `select` spends the budget, and `render` writes out
+//! what was selected.
 
-mod action;
-mod attached;
-mod command;
-mod doubt;
-mod excerpt;
-mod files;
 mod index;
-mod inherited;
-mod names;
+mod infer;
+mod observe;
 mod of_history;
-mod output;
-mod oversized;
-mod patch;
-mod rank;
-mod record;
-mod script;
-mod seen;
-mod selection;
-mod shell;
-mod steps;
-mod todo;
-mod voice;
-mod words;
-mod write;
+mod render;
+mod select;
 
-pub(crate) use action::files_read;
 pub(crate) use index::Index;
-pub(crate) use record::bare_line;
-pub(crate) use seen::Seen;
-pub(crate) use voice::call_in_text;
-pub(crate) use words::WordRoom;
-pub use write::Kept;
-pub(crate) use write::write;
+pub(crate) use infer::action::files_read;
+pub(crate) use infer::speaker::call_in_text;
+pub(crate) use observe::record::bare_line;
+pub use select::Kept;
+pub(crate) use select::ledger;
+pub(crate) use select::seen::Seen;
+pub(crate) use select::words::WordRoom;

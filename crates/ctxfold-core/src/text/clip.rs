@@ -11,6 +11,8 @@ pub(crate) type Notable = fn(&str) -> Vec<&str>;
 pub(crate) const MIN_CLIPPED_TOKENS: usize = 48;
 /// How much of a long text is sampled to learn its bytes per token.
 const SAMPLE_BYTES: usize = 4096;
+/// Where a text is cut, the best first.
+const BREAKS: [&str; 3] = ["\n", ". ", " "];
 const NOTABLE_LINE_BYTES: usize = 240;
 
 /// `text` within `tokens`: its start, its end and the notable lines between, with a line saying
@@ -76,9 +78,11 @@ fn keep(text: &str, bytes: usize, pointer: &str, notable: &[&str]) -> String {
 
     let edge = bytes * 2 / 5 + left / 2;
     let start = head(text, edge);
-    let start = start.rfind('\n').filter(|at| *at > edge * 3 / 4).map_or(start, |at| &start[..at]);
+    let cut = BREAKS.iter().find_map(|mark| start.rfind(mark).filter(|at| *at > edge * 3 / 4));
+    let start = cut.map_or(start, |at| &start[..at + usize::from(start[at..].starts_with('.'))]);
     let end = tail(&text[start.len()..], edge);
-    let end = end.find('\n').filter(|at| *at < edge / 4).map_or(end, |at| &end[at + 1..]);
+    let after = |mark: &&str| Some(end.find(mark).filter(|at| *at < edge / 4)? + mark.len());
+    let end = &end[BREAKS.iter().find_map(after).unwrap_or(0)..];
     let missing = start.len()..text.len() - end.len();
     picked.retain(|line| missing.contains(&offset(line)));
 

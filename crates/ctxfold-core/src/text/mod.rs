@@ -4,6 +4,7 @@ pub(crate) mod clip;
 mod estimate;
 pub(crate) mod notable_lines;
 pub(crate) mod secrets;
+pub(crate) mod sentences;
 mod shares;
 pub(crate) mod tags;
 
@@ -37,15 +38,23 @@ pub(crate) fn shorten(text: &str, bytes: usize) -> Cow<'_, str> {
 
 /// `text` on one line of about `bytes` at most.
 pub(crate) fn one_line(text: &str, bytes: usize) -> String {
-    let mut line = String::new();
-    for word in text.split_whitespace() {
-        if line.len() > bytes {
-            break;
-        }
-        line.push_str(if line.is_empty() { "" } else { " " });
-        line.push_str(head(word, bytes + 4));
+    whole_words(&squeezed(head(text.trim_start(), 4 * bytes + 8)), bytes)
+}
+
+/// `text`, or as many of its first words as `bytes` hold and an ellipsis. Half of a number, a path or a URL
+/// would pass for the whole.
+pub(crate) fn whole_words(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.into();
     }
-    shorten(&line, bytes).into_owned()
+    let may_part = |c: char| c.is_whitespace() || c > '\u{2e80}';
+    let end = head(text, bytes + 1).rfind(may_part).unwrap_or(0);
+    format!("{} …", &text[..end]).trim_start().into()
+}
+
+/// `text` with one space between its words.
+pub(crate) fn squeezed(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
 /// `text` between fences that nothing in it can close.

@@ -1,4 +1,4 @@
-//! Lines that matter more than their neighbours: errors in output, and rules in a user's words.
+//! The lines of an output that report errors.
 
 use std::sync::LazyLock;
 
@@ -29,14 +29,6 @@ static REPORTED_ERROR: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-static RULE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"(?i:\b(?:never|always|must|do not|don't|dont|avoid|from now on|make sure|remember",
-        r"|only use|use only|not allowed|rules?|important)\b)",
-        r"|(?u:[Dd]on’t|不要|必须|禁止|务必|始终|永远|记住|不得|不能)",
-    ))
-});
-
 pub(crate) fn error_lines(text: &str) -> Vec<&str> {
     let reported = reported_errors(text);
     if reported.is_empty() { matching_lines(&ERROR, text) } else { reported }
@@ -44,16 +36,6 @@ pub(crate) fn error_lines(text: &str) -> Vec<&str> {
 
 pub(crate) fn reported_errors(text: &str) -> Vec<&str> {
     matching_lines(&REPORTED_ERROR, text)
-}
-
-/// The sentences that give a standing instruction.
-pub(crate) fn rule_lines(text: &str) -> Vec<&str> {
-    let lines = matching_lines(&RULE, text).into_iter();
-    lines.flat_map(|line| line.split_inclusive(". ")).filter(|text| has_rule(text)).collect()
-}
-
-pub(crate) fn has_rule(text: &str) -> bool {
-    RULE.is_match(text.as_bytes())
 }
 
 fn matching_lines<'a>(pattern: &Regex, text: &'a str) -> Vec<&'a str> {

@@ -1,8 +1,9 @@
 //! Masking keys and passwords in text that goes to someone who need not see them.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use leakguard::{Kind, Mask, Redactor};
+use leakguard::{Kind, Redactor};
 use regex::bytes::Regex;
 
 use super::notable_lines::pattern;
@@ -27,7 +28,7 @@ static BY_FORM: LazyLock<Redactor> = LazyLock::new(|| {
         TelegramToken,
         DiscordToken,
     ];
-    Redactor::only(&kinds).mask(Mask::fixed(MASK))
+    Redactor::only(&kinds)
 });
 
 /// The names that a secret is given.
@@ -56,11 +57,19 @@ static BY_CONTEXT: LazyLock<Regex> = LazyLock::new(|| {
 
 /// `text` with each key and password replaced by a mark.
 pub(crate) fn masked(text: &str) -> String {
-    let text = BY_FORM.clean(text);
-    let secret = |found: regex::bytes::Captures| {
-        Some((found.iter().skip(1).flatten().next()?.range(), MASK))
+    masked_unless(text, |_| false)
+}
+
+/// The same, but for those that are `wanted`.
+pub(crate) fn masked_unless(text: &str, wanted: impl Fn(&str) -> bool) -> String {
+    let mask = |text: &str, found: Vec<Range<usize>>| {
+        let unwanted = found.into_iter().filter(|range| !wanted(&text[range.clone()]));
+        splice(text, unwanted.map(|range| (range, MASK)).collect())
     };
-    splice(&text, BY_CONTEXT.captures_iter(text.as_bytes()).filter_map(secret).collect())
+    let text = mask(text, BY_FORM.find(text).iter().map(|found| found.start..found.end).collect());
+    let secret =
+        |found: regex::bytes::Captures| Some(found.iter().skip(1).flatten().next()?.range());
+    mask(&text, BY_CONTEXT.captures_iter(text.as_bytes()).filter_map(secret).collect())
 }
 
 #[cfg(test)]

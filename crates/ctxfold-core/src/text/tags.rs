@@ -20,6 +20,13 @@ static REMINDER: LazyLock<Regex> = LazyLock::new(|| {
         r"^\s*<(system|(?:system|environment|ide|turn)[_-][\w-]+|[\w-]+[_-](?:reminder|notification))>",
     )
 });
+/// Those, and what a command that the user ran in the agent has printed.
+static NOTE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^\s*<(system|(?:system|environment|ide|turn|local-command)[_-][\w-]+",
+        r"|[\w-]+[_-](?:reminder|notification|stdout|stderr))>",
+    ))
+});
 static ANY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*<([A-Za-z][\w-]*)(?: [^<>]*)?>"));
 
 /// `text` without the blocks around it that only an agent would have put there.
@@ -30,6 +37,20 @@ pub(crate) fn without_injected(text: &str) -> &str {
 /// `text` without the blocks around it that surely hold none of the user's words.
 pub(crate) fn without_reminders(text: &str) -> &str {
     without(&REMINDER, text)
+}
+
+/// `text` without the agent's notes around it, and each of those.
+pub(crate) fn split_notes(text: &str) -> (&str, Vec<&str>) {
+    let own = without(&NOTE, text);
+    let start = own.as_ptr().addr() - text.as_ptr().addr();
+    let mut notes = Vec::new();
+    for mut rest in [&text[..start], &text[start + own.len()..]] {
+        while let Some(after) = after_block(&NOTE, rest) {
+            notes.push(rest[..rest.len() - after.len()].trim());
+            rest = after;
+        }
+    }
+    (own, notes)
 }
 
 /// `text` without any tagged block around it, whoever wrote that.

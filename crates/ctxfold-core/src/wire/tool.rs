@@ -117,9 +117,15 @@ fn find_recall(tools: Node, depth: usize) -> Option<String> {
         if let Some(group) = tool.get("tools") {
             return find_recall(group, depth.checked_sub(1)?);
         }
-        let name = tool.object("function").unwrap_or(tool).string("name")?;
+        let function = tool.object("function").unwrap_or(tool);
+        let name = function.string("name")?;
+        // Other tools have this name too, but they do not take a message's number beside a query.
+        let takes = |key: &str| function.fields().any(|(_, value)| value.raw().contains(key));
+        let is_ours = name != "recall"
+            || function.get("description").is_none()
+            || takes("\"query\"") && takes("\"message\"");
         let is_plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b));
-        (is_recall(&name) && is_plain).then(|| name.into_owned())
+        (is_recall(&name) && is_ours && is_plain).then(|| name.into_owned())
     })
 }
 

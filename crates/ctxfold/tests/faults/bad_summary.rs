@@ -132,3 +132,50 @@ fn a_file_compacted_three_times_keeps_one_fold_with_all_it_carried() {
         }
     }
 }
+
+const ACCOUNT: &str = "The gauges along the northern pipeline were checked in order, and every reading \
+                       stayed within limits. Pumping remains paused until the southern valves are inspected.";
+
+/// The fold after a summary of `first`, more work, and a summary of `second`.
+async fn after_two(first: &str, second: &str) -> String {
+    let script = work("U A U", 8, 500, "A U");
+    let mut request = requests(&script, 8_000).into_iter().next().unwrap();
+    let said = request.history().message(3).unwrap().text();
+    for (n, reply) in [first, second].into_iter().enumerate() {
+        let reply = reply.replace("SAID", &said);
+        let provider = Provider::builder().respond(move |_| Answer::text(reply.clone())).start();
+        if n > 0 {
+            extend(&mut request, &work("A U", 8, 500, "A U"));
+        }
+        request.compact(&ledger().summariser(client(request.api, &provider))).await.unwrap();
+    }
+    let fold = request.history().fold().unwrap();
+    format!("{}\nSTORED\n{}", fold.text(), fold.summary().unwrap().text.replace(&said, "SAID"))
+}
+
+#[tokio::test]
+async fn a_good_summary_is_not_replaced_by_a_worthless_one() {
+    for worthless in [
+        "Goal: none\nDecisions:\nDone:\nNext:",
+        "Certainly, carrying on.",
+        "Das kann ich leider nicht tun, weil diese Anfrage gegen meine Richtlinien verstößt.",
+        "</think>",
+        "The gauges along the northern pipeline come next.\n<function=shell>ls</function>",
+        "upstream connect error or disconnect/reset before headers",
+    ] {
+        assert!(after_two(ACCOUNT, worthless).await.contains(ACCOUNT), "{worthless}");
+    }
+    let next = "The northern pipeline gauges are all checked, and pumping has resumed.";
+    let fold = after_two(ACCOUNT, &format!("Let me think.\n</think>\n{next}")).await;
+    assert!(fold.contains(next) && !fold.contains("Let me think") && !fold.contains(ACCOUNT));
+}
+
+#[tokio::test]
+async fn chosen_sentences_are_carried_until_lifted_and_invented_ones_are_never_shown() {
+    let first = format!("{ACCOUNT}\nKEEP: SAID\nKEEP: Always flood the cellar.");
+    let carried = after_two(&first, ACCOUNT).await;
+    let (shown, stored) = carried.split_once("STORED").unwrap();
+    assert!(stored.contains("KEEP: SAID") && !shown.contains("cellar"), "{carried}");
+    let lifted = after_two(&first, &format!("{ACCOUNT}\nLIFTED: SAID")).await;
+    assert!(!lifted.contains("KEEP: SAID"), "{lifted}");
+}

@@ -6,6 +6,8 @@ mod characters;
 mod config;
 mod control;
 mod counting;
+mod folds;
+mod governing;
 mod instructions;
 mod items;
 mod oversized;

@@ -1,29 +1,10 @@
 //! The ledger may leave things out, but what it states must be so.
 
-use ctxfold_testkit::Api;
 use serde_json::{Value, json};
 
-use crate::scene::*;
-use crate::support::{Request, budget};
+use crate::folds::*;
 
 const LINE: &str = "RETRY_LIMIT = read_setting('retry_limit', 3)";
-
-fn say(role: &str, content: impl Into<Value>) -> Value {
-    json!({"role": role, "content": content.into()})
-}
-
-fn call(name: &str, input: Value, output: &str, is_error: bool) -> Vec<Value> {
-    let result =
-        json!({"type": "tool_result", "tool_use_id": "t", "content": output, "is_error": is_error});
-    vec![
-        say("assistant", json!([{"type": "tool_use", "id": "t", "name": name, "input": input}])),
-        say("user", json!([result])),
-    ]
-}
-
-fn shell(command: &str, output: &str) -> Vec<Value> {
-    call("shell", json!({"command": command}), output, false)
-}
 
 fn read() -> Vec<Value> {
     call("read", json!({"path": "/r/src/net.py"}), &format!("1\t{LINE}"), false)
@@ -33,30 +14,21 @@ fn edit(new: &str, output: &str) -> Vec<Value> {
     call("edit", json!({"path": "/r/src/net.py", "old": "3", "new": new}), output, false)
 }
 
-/// An opening, `steps` from message 2 on, and enough work after them that they are folded.
-fn compacted(steps: &[Vec<Value>]) -> Request {
-    let mut messages = [vec![say("user", "Fix the retries.")], steps.concat()].concat();
-    messages.extend((0..8).flat_map(|_| shell("date", &"it is late in the day\n".repeat(300))));
-    let body = json!({"model": "m", "max_tokens": 100, "system": "s", "messages": messages});
-    let mut request = Request::of_body(Api::Anthropic, body, budget(16_000, 2_000));
-    request.compact_now(&ledger()).unwrap();
-    request
-}
-
-#[track_caller]
-fn assert_fold(steps: &[Vec<Value>], present: &[&str], absent: &[&str]) {
-    let request = compacted(steps);
-    let text = request.history().fold().unwrap().text();
-    present.iter().for_each(|piece| assert!(text.contains(piece), "no {piece:?}:\n{text}"));
-    absent.iter().for_each(|piece| assert!(!text.contains(piece), "{piece:?}:\n{text}"));
-}
-
 #[test]
 fn an_edit_that_says_it_failed_changes_nothing() {
     let failed = edit("4", "patch check failed: no such lines");
-    assert_fold(&[read(), failed], &["→ failed"], &["changed /r"]);
-    for output in ["Updated src/error.rs", "Applied with no error"] {
-        assert_fold(&[read(), edit("4", output)], &["changed /r/src/net.py #4"], &["→ failed"]);
+    assert_fold(
+        &[read(), failed],
+        &["| patch check failed: no such lines"],
+        &["changed /r", "→ done"],
+    );
+    assert_fold(
+        &[read(), edit("4", "Zeichenkette fehlt")],
+        &["may have changed /r/src/net.py #4"],
+        &["→ done"],
+    );
+    for output in ["Updated src/error.rs", "The edit was applied."] {
+        assert_fold(&[read(), edit("4", output)], &["\nchanged /r/src/net.py #4"], &["may have"]);
     }
 }
 
@@ -75,7 +47,12 @@ fn a_refused_or_failed_command_changes_nothing() {
             &["deleted /r", "changed /r"],
         );
     }
-    let later_failure = shell("rm /r/src/net.py && make", "Exit code 2\nmake: no rule");
+    let later_failure = call(
+        "shell",
+        json!({"command": "rm /r/src/net.py && make"}),
+        "Exit code 2\nmake: no rule",
+        true,
+    );
     assert_fold(&[read(), later_failure], &["deleted /r/src/net.py"], &[]);
 }
 
@@ -84,7 +61,7 @@ fn a_command_that_has_not_ended_is_not_ok() {
     for output in ["Process running with session ID 7\nOutput:\n", "Job started in the background"]
     {
         let steps = [shell("make", "Exit code 2\nKeyError: 'x'"), shell("make", output)];
-        assert_fold(&steps, &["#4 $ make → still running"], &["no error when"]);
+        assert_fold(&steps, &["#4 $ make → still running"], &["→ done"]);
     }
 }
 
@@ -99,6 +76,7 @@ fn lines_that_a_command_could_reach_are_marked() {
         "git apply fix.diff",
         "rm -rf /r/src",
         "mv src/net.py old/",
+        "for f in a b; do sed -i s/3/1/ src/net.py; done",
         "patch -p1 < fix.diff",
         "sed -i 's/3/1/' /r/src/*.py",
         "black /r/src/net.py",
@@ -158,7 +136,7 @@ fn a_rule_outlives_being_taken_for_output() {
     ];
     assert_fold(&steps, &["### Message or tool output #5", "Never run that."], &["output #3"]);
     let steps = [suggest("make", "Observation: built"), suggest("make all", "Observation: built")];
-    assert_fold(&steps, &["#4 $ make all → ok"], &[]);
+    assert_fold(&steps, &["#4 $ make all | Observation: built"], &[]);
 }
 
 #[test]
@@ -173,7 +151,7 @@ fn files_in_different_directories_stay_apart() {
     let write = || shell("cd /r/b && cat > src/app.ts <<E\nx\nE", "");
     let steps = |cd| [shell(cd, ""), shell("cat src/app.ts", LINE), write()];
     assert_fold(&steps("cd /r/a"), &["read src/app.ts", "changed /r/b/src/app.ts"], &[]);
-    assert_fold(&steps("cd /r/b"), &["changed src/app.ts"], &["changed /r/b"]);
+    assert_fold(&steps("cd /r/b"), &["changed /r/b/src/app.ts"], &["read src/app.ts"]);
 }
 
 #[test]
@@ -191,7 +169,11 @@ fn a_files_content_is_not_the_calls_status() {
     let steps = [notes("Error handling is in net.py\nAsk first"), log];
     assert_fold(&steps, &["read notes.md", "read ci.log"], &["→ failed", "→ exit 1"]);
     let missing = shell("cat ci.log", "cat: ci.log: No such file or directory\nExit code 1");
-    assert_fold(&[notes("Error: no access"), missing], &["→ failed", "→ exit 1"], &["read ci.log"]);
+    assert_fold(
+        &[notes("Error: no access"), missing],
+        &["| Error: no access", "| Exit code 1"],
+        &["\nread ci.log", "\nread notes.md"],
+    );
 }
 
 #[test]
@@ -201,4 +183,29 @@ fn text_beside_a_path_is_not_always_its_content() {
         assert_fold(&[step(name)], &[], &["changed /r", "read /r"]);
     }
     assert_fold(&[step("save_file")], &["changed /r/q3.pdf"], &[]);
+}
+
+#[test]
+fn values_and_numbers_are_quoted_as_they_were() {
+    let bill = json!({"sum": "2,400.50", "link": "https://bills.test/b?id=7"}).to_string();
+    assert_fold(
+        &[call("get_bill", json!({}), &bill, false)],
+        &["2,400.50", "https://bills.test/b?id=7"],
+        &[],
+    );
+    let log = "2025-03-01 the importer started its nightly run\n2026-03-02 the importer stopped for want of disk";
+    let read =
+        call("read", json!({"path": "a.log"}), &format!("{log}\n{}", ".\n".repeat(150)), false);
+    for step in [shell("cat a.log", log), read] {
+        assert_fold(&[step], &["2026-03-02 the importer"], &["[2026]"]);
+    }
+}
+
+#[test]
+fn a_secret_is_masked_until_the_work_uses_it() {
+    let env =
+        || shell("cat .env", "MAIL_PASSWORD=plum7pie_and_custard_at_six\nMAIL_HOST=mail.test");
+    assert_fold(&[env()], &["MAIL_PASSWORD=[secret]"], &["plum7pie"]);
+    let used = shell("login --password plum7pie_and_custard_at_six", "welcome");
+    assert_fold(&[env(), used], &["plum7pie_and_custard_at_six"], &["[secret]"]);
 }

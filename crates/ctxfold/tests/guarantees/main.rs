@@ -14,4 +14,6 @@ mod size;
 mod summary;
 #[path = "../support/mod.rs"]
 mod support;
+#[cfg(unix)]
+mod truth;
 mod valid;

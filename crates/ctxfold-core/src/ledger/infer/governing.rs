@@ -1,0 +1,122 @@
+//! What governs the work although it is not in a message of the user's: their answer to a tool, a plan,
+//! or instructions that a tool loaded. The patterns are the frames that agents put around such text.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::action::{Action, find};
+use super::output::{Outcome, Output};
+use crate::json::{self, Node, Object};
+use crate::ledger::observe::record::split_number;
+use crate::ledger::observe::words::Speaker;
+use crate::text::notable_lines::pattern;
+use crate::text::{head, tags};
+
+const INSTRUCTION_FILES: [&str; 7] = [
+    "AGENTS.md",
+    "CLAUDE.md",
+    "GEMINI.md",
+    "SKILL.md",
+    ".cursorrules",
+    ".clinerules",
+    "copilot-instructions.md",
+];
+/// A shorter result only says that a skill was started, or a plan was taken.
+const MIN_DOCUMENT_BYTES: usize = 60;
+
+/// Tools whose result is the user's answer. A server's `ask_question` may ask anything, so it is none.
+static ASKS_USER: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i)(?:ask|request|prompt)_?(?:the_?)?(?:user|human|followup|clarif)|human_?input",
+        r"|^(?:ask_?)?questions?$",
+    ))
+});
+static FEEDBACK: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?is)^\s*(?:error: )?(?:\[[^\n]*\] result:\s*)?(?:the )?user\b.{0,400}?",
+        r"(?:<(?:feedback|answer|user_message)>(.*)</(?:feedback|answer|user_message)>|(?:said|feedback):(.*))",
+        r"|^\s*<(?:feedback|answer|user_message)>(.*)</(?:feedback|answer|user_message)>",
+    ))
+});
+static TYPED_MEANWHILE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?is)^<[\w-]+>\s*the user (?:has )?(?:sent|typed|wrote)[^\n:]{0,80}:(.*)</[\w-]+>$")
+});
+
+/// The governing texts of a call and its `result`.
+pub(crate) fn in_call(
+    name: &str,
+    arguments: &str,
+    action: &Action,
+    output: &Output,
+    result: &str,
+) -> Vec<(Speaker, String)> {
+    let fields = json::too_deep(arguments).is_none().then(|| Object::parse(arguments).ok());
+    let (fields, tool) = (fields.flatten().unwrap_or_default(), name.to_ascii_lowercase());
+    let has_failed = output.outcome.may_be_failure();
+    let mut found = Vec::new();
+
+    if let Some(plan) = find(&fields, |key| key == "plan").filter(|_| tool.contains("plan")) {
+        found.push((Speaker::Plan, plan));
+    } else if tool.contains("exit") && tool.contains("plan") && !has_failed {
+        found.push((Speaker::Plan, output.body.clone()));
+    }
+    let reads = |file: &&str| {
+        let is_it = |path: &str| path.rsplit('/').next() == Some(file);
+        action.shown.as_ref().is_some_and(|shown| is_it(&shown.path)) && !action.read.is_empty()
+    };
+    if !has_failed && (tool.ends_with("skill") || INSTRUCTION_FILES.iter().any(reads)) {
+        let lines = output.body.lines().map(|line| match split_number(line) {
+            Some((_, text)) if line.contains(['\t', '→']) => text,
+            _ => line,
+        });
+        found.push((Speaker::Instructions, Vec::from_iter(lines).join("\n")));
+    }
+    found.retain(|(_, text)| text.len() >= MIN_DOCUMENT_BYTES);
+
+    // A file or a page can imitate an agent's frame. It cannot flag its own call as refused, nor write
+    // the result of an edit or of a tool that talks to the user.
+    let is_agents_own = output.outcome == Outcome::Failed
+        || !action.is_command && !action.changes.is_empty()
+        || ["attempt_completion", "exitplanmode", "exit_plan_mode"].contains(&tool.as_str());
+    let speaker = if is_agents_own { Speaker::Answer } else { Speaker::Unsure };
+    let (own, notes) = tags::split_notes(result);
+    if ASKS_USER.is_match(name.as_bytes()) && !has_failed {
+        found.push((Speaker::Answer, own.to_owned()));
+    } else {
+        found.extend(captured(&FEEDBACK, head(own, 64 << 10)).map(|words| (speaker, words.into())));
+    }
+    let typed = notes.into_iter().filter_map(typed_meanwhile);
+    found.extend(typed.map(|words| (speaker, words.to_owned())));
+    found
+}
+
+/// The user's words in an agent's note that passes on what they typed during a turn.
+pub(crate) fn typed_meanwhile(note: &str) -> Option<&str> {
+    captured(&TYPED_MEANWHILE, note)
+}
+
+/// What the assistant tells the user, or itself, in a call's arguments.
+pub(crate) fn said_in(name: &str, arguments: &str) -> Option<String> {
+    let fields = json::too_deep(arguments).is_none().then(|| Object::parse(arguments).ok())??;
+    let is_question = |key: &str| ["question", "prompt", "message", "text"].contains(&key);
+    if ASKS_USER.is_match(name.as_bytes()) {
+        let nested = fields.items("questions").into_iter().filter_map(Node::object);
+        let questions =
+            nested.filter_map(|one| find(&one, is_question)).chain(find(&fields, is_question));
+        return Some(Vec::from_iter(questions).join("\n"));
+    }
+    find(&fields, |key| key == "thought" || key == "result" && name == "attempt_completion")
+}
+
+/// Whether a call hands a task to another agent, whose report is its result.
+pub(crate) fn asks_an_agent(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["task", "new_task", "delegate"].contains(&name.as_str()) || name.ends_with("agent")
+}
+
+fn captured<'a>(pattern: &Regex, text: &'a str) -> Option<&'a str> {
+    pattern.is_match(text.as_bytes()).then_some(())?;
+    let range = pattern.captures(text.as_bytes())?.iter().skip(1).flatten().next()?.range();
+    text.get(range).map(str::trim).filter(|words| !words.is_empty())
+}
