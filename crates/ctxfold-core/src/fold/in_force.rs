@@ -41,7 +41,10 @@ impl Parts {
     /// Takes over the sentences of an `earlier` summary, but for those that this one says were lifted.
     pub(crate) fn carry_on(&mut self, earlier: Self) {
         let is_among = |all: &[String], one: &String| {
-            all.iter().any(|other| other.contains(one) || one.contains(other))
+            // A fragment could be part of many rules.
+            all.iter().any(|other| {
+                other.contains(one) || one.contains(other) && 2 * other.len() > one.len()
+            })
         };
         let mut carried = earlier.in_force;
         carried.retain(|sentence| !is_among(&self.in_force, sentence));

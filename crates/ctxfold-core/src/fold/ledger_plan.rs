@@ -17,8 +17,8 @@ use crate::wire::Role;
 /// Shares of the room below the trigger: the tail, and the summary, words and ledger. In replays a
 /// token of ledger keeps more of what is needed next than a token of tail, and each further
 /// hundredth of either adds about 0.6% to the cost.
-const TAIL_SHARE: f64 = 0.05;
-const FACTS_SHARE: f64 = 0.34;
+const TAIL_SHARE: f64 = 0.04;
+const FACTS_SHARE: f64 = 0.36;
 /// In a small window the summary and the lists of files and calls would leave no room for names, so
 /// the facts get this much if it is within this share.
 const FACTS_TOKENS: usize = 2500;

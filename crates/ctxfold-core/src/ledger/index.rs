@@ -128,9 +128,9 @@ impl Index {
         let text = bounded(plain_text(parts));
         let has_calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
         let mut remark = text.as_ref();
-        if let Some((action, before)) = speaker::action_in(&text).filter(|_| !has_calls) {
-            remark = if self.calls_in_text { before } else { remark };
-            self.open_call(None, "", "", action);
+        if let Some(call) = speaker::call_in(&text).filter(|_| !has_calls) {
+            remark = if self.calls_in_text || !call.name.is_empty() { call.before } else { remark };
+            self.open_call(None, call.name, &call.arguments, call.action);
         }
         if !remark.trim().is_empty() {
             self.remarks.add(self.len, RemarkKind::Aside, remark);
@@ -140,9 +140,6 @@ impl Index {
         for part in parts {
             if let Part::Call(call) = part {
                 let arguments = bounded(call.arguments_text());
-                if let Some(said) = governing::said_in(&call.name, &arguments) {
-                    self.remarks.add(self.len, RemarkKind::Reply, &said);
-                }
                 self.open_call(
                     Some(&call.id),
                     &call.name,
@@ -189,7 +186,10 @@ impl Index {
                         split_notes(text)
                     };
                     notes.into_iter().for_each(|note| self.absorb_note(note));
-                    self.words.add(word(own));
+                    match speaker::is_agents_text(own) {
+                        true => self.absorb_note(own),
+                        false => self.words.add(word(own)),
+                    }
                 }
                 Part::Document(parts) => self.words.add(word(&plain_text(parts))),
                 Part::Media(media) => self.words.add_media(self.len, media),
@@ -213,8 +213,11 @@ impl Index {
             Origin::Unsure if was_unsure => Origin::Output,
             origin => origin,
         };
-        let may_be_typed =
-            matches!(origin, Origin::Output | Origin::Unmarked) && speaker::may_be_typed(text);
+        let may_be_typed = match origin {
+            Origin::Unmarked => true,
+            Origin::Output => speaker::may_be_typed(text) || call.is_none() && !self.calls_in_text,
+            Origin::User | Origin::Unsure => false,
+        };
         if may_be_typed {
             self.words.add(Word::new(self.len, Speaker::Unsure, text));
         }
@@ -222,7 +225,10 @@ impl Index {
         match (origin, call) {
             (Origin::Output, call) => {
                 self.calls_in_text |= was_unsure || !may_be_typed;
-                self.answer(call, &bounded(text.into()), false);
+                let (own, notes) = split_notes(text);
+                let is_framed = own.starts_with('[');
+                self.answer(call, &bounded(if is_framed { own } else { text }.into()), false);
+                notes.into_iter().filter(|_| is_framed).for_each(|note| self.absorb_note(note));
             }
             (Origin::Unmarked, Some(call)) => {
                 let mut record = call.record(Outcome::Suspect);
@@ -243,6 +249,9 @@ impl Index {
     }
 
     fn open_call(&mut self, id: Option<&str>, name: &str, arguments: &str, action: Action) {
+        if let Some(said) = governing::said_in(name, arguments) {
+            self.remarks.add(self.len, RemarkKind::Reply, &said);
+        }
         let (id, name, arguments) = (id.map(Into::into), name.into(), arguments.into());
         self.open.push(Arc::new(OpenCall {
             id,
@@ -298,7 +307,8 @@ impl Index {
             matches!(output.outcome, Outcome::Exited(_)),
         );
         let has_failed = output.outcome.may_be_failure();
-        let is_detached = !has_failed && arguments.replace(' ', "").contains("background\":true");
+        let is_detached = !has_failed
+            && (action.is_detached || arguments.replace(' ', "").contains("background\":true"));
         if output.outcome == Outcome::Running || is_detached {
             self.running.start(*message, &action.brief, text);
         } else if governing::asks_an_agent(name) && !has_failed {

@@ -23,9 +23,9 @@ static ERROR: LazyLock<Regex> = LazyLock::new(|| {
 /// How tools report an error, as opposed to code or prose that mentions one.
 static REPORTED_ERROR: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?m)^(?:E +)?[\w.]*(?:Error|Exception|DoesNotExist)(?::|$)|^(?:--- )?(?:FAIL|FAILED|ERROR|FATAL)\b",
+        r"(?m)^(?:E +)?[\w.]*(?:Error|Exception|DoesNotExist)(?::|$)|^(?:\w+\.)+(?:exceptions|errors)\.\w+:|^(?:--- )?(?:FAIL|FAILED|ERROR|FATAL)\b",
         r"|^(?:error|fatal|panic)(?:\[\w+\])?:|^\S+:\d+(?::\d+)?: (?:fatal )?error\b|\berror TS\d+",
-        r"|^thread '.*panicked|^npm (?:ERR!|error)|: command not found|: No such file or directory",
+        r"|^thread '.*panicked|^npm (?:ERR!|error)|: command not found|: No module named |: No such file or directory",
     ))
 });
 

@@ -7,6 +7,7 @@ use leakguard::{Kind, Redactor};
 use regex::bytes::Regex;
 
 use super::notable_lines::pattern;
+use super::tail;
 use crate::json::splice;
 
 const MASK: &str = "[secret]";
@@ -50,9 +51,23 @@ static BY_CONTEXT: LazyLock<Regex> = LazyLock::new(|| {
         r"\blogin \S+\s+password (\S+)".into(),
         r#"\bcurl\b[^\n]* (?:-u|--user) ["']?[^\s:]+:([^\s"'\\]+)"#.into(),
         r"(?i:\bbearer|authorization: basic|--password|--token|--api-key) ([\w.~+/=-]*\d[\w.~+/=-]{5,})".into(),
+        r"(?i:secret_access_key|key-data|cookie)[ \t]*[:=][ \t]*(\S{16,})".into(),
+        r"(?mi:passw(?:or)?d[ \t]*[:=][ \t]*([a-z]\w*\d\w*[$!@#%][^\s(]*)[ \t\r]*$)".into(),
+        r"(?m)(?:^| )[a-z][\w-]*(?:\.[\w-]+)*:(?:5432|\*):[\w*-]+:[\w-]+:(\S+)$".into(),
+        r"PRIVATE KEY-----\s+((?:[\w+/=]{16,}\s*)+)".into(),
+        r"\b(ya29\.[\w.-]{16,})".into(),
         r"\b((?:hf_|glpat-|npm_|pypi-|gsk_|xai-|sk-)[\w-]{20,})".into(),
     ];
     pattern(&patterns.join("|"))
+});
+
+/// Names that look like a secret's, for values that are none. They end within this much before the value.
+const NAME_BYTES: usize = 40;
+static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i)(?:(?:page|next|continuation)_?token|token_(?:limit|count|budget|type)",
+        r"|(?:sort|primary|foreign|partition|cache)_key)\W+$",
+    ))
 });
 
 /// `text` with each key and password replaced by a mark.
@@ -67,8 +82,11 @@ pub(crate) fn masked_unless(text: &str, wanted: impl Fn(&str) -> bool) -> String
         splice(text, unwanted.map(|range| (range, MASK)).collect())
     };
     let text = mask(text, BY_FORM.find(text).iter().map(|found| found.start..found.end).collect());
-    let secret =
-        |found: regex::bytes::Captures| Some(found.iter().skip(1).flatten().next()?.range());
+    let secret = |found: regex::bytes::Captures| {
+        let secret = found.iter().skip(1).flatten().next()?.range();
+        let name = tail(text.get(..secret.start)?, NAME_BYTES);
+        (!HARMLESS.is_match(name.as_bytes())).then_some(secret)
+    };
     mask(&text, BY_CONTEXT.captures_iter(text.as_bytes()).filter_map(secret).collect())
 }
 
@@ -88,6 +106,10 @@ mod tests {
             ("<password>plum pie</password><password>pear</password>".into(), "pear"),
             ("- name: DB_PASSWORD\n  value: plumpie".into(), "plumpie"),
             ("curl -s -u ann:plumpie https://a.test".into(), "plumpie"),
+            ("aws_secret_access_key = plum/pie+and/custard".into(), "custard"),
+            ("password: Plum4pie$x".into(), "pie"),
+            ("db.test:5432:shop:ann:plumpie".into(), "plumpie"),
+            ("-----BEGIN PRIVATE KEY-----\nMIIEvplumpieAAAABBBB\n".into(), "plumpie"),
             ("signing_key: 9f8e7d6c5b4a".into(), "9f8e7d6c5b4a"),
             (r#"{"text":"{\"apiKey\": \"plum pie\"}"}"#.into(), "plum pie"),
             ("-H 'Authorization: Bearer abc123def456'".into(), "abc123def456"),
@@ -98,9 +120,13 @@ mod tests {
 
     #[test]
     fn code_and_prose_stay() {
-        for text in
-            ["token = lexer.next()", "password: String,", "max_tokens=128000", "PWD=/srv/shop"]
-        {
+        for text in [
+            "token = lexer.next()",
+            "password: String,",
+            "max_tokens=128000",
+            "PWD=/srv/shop",
+            "next_page_token: Cg81aXz9",
+        ] {
             assert_eq!(masked(text), text);
         }
     }

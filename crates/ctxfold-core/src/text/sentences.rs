@@ -12,6 +12,8 @@ use super::{estimate_tokens, head, tail};
 const SHORT_BYTES: usize = 200;
 /// A line that is at least this long and goes on in lower case was wrapped by hand.
 const WRAPPED_BYTES: usize = 50;
+/// Code, a table or a nested list stays in one piece up to this size.
+const BLOCK_BYTES: usize = 1200;
 /// Words that agree in this many letters count as one, which covers most inflections.
 const STEM_LETTERS: usize = 6;
 /// Shorter words are mostly grammar, which any two texts share.
@@ -134,7 +136,15 @@ fn sentences(text: &str) -> Vec<Sentence> {
                 && !before.ends_with("\n\n")
                 && !before.trim_end().ends_with(FULL_STOPS)
                 && piece.starts_with(char::is_lowercase);
+            // A piece of code, a table or a nested list misleads without the rest.
+            let is_in_block = before.len() < BLOCK_BYTES
+                && (before.matches("```").count() % 2 == 1
+                    || before.starts_with('|') && !before.ends_with("\n\n")
+                    || before.ends_with('\n')
+                        && piece.starts_with("  ")
+                        && piece.trim_start().starts_with(['-', '*']));
             piece.trim().is_empty()
+                || is_in_block
                 || is_wrapped
                 || before.ends_with(|c: char| c.is_ascii_graphic())
                 || before.len() < 8 && !before.contains(char::is_alphabetic)

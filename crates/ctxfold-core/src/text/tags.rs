@@ -24,7 +24,7 @@ static REMINDER: LazyLock<Regex> = LazyLock::new(|| {
 static NOTE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^\s*<(system|(?:system|environment|ide|turn|local-command)[_-][\w-]+",
-        r"|[\w-]+[_-](?:reminder|notification|stdout|stderr))>",
+        r"|[\w-]+[_-](?:reminder|notification|stdout|stderr)|user_shell_command)>",
     ))
 });
 static ANY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*<([A-Za-z][\w-]*)(?: [^<>]*)?>"));

@@ -135,6 +135,18 @@ mod tests {
     use crate::wire::{Format, Message};
 
     #[test]
+    fn another_tool_named_recall_is_not_ours() {
+        let find = |keys: &str| {
+            let tools = format!(
+                r#"[{{"name":"recall","description":"d","input_schema":{{"properties":{{{keys}}}}}}}]"#
+            );
+            super::find_recall(super::Node::parse(&tools).unwrap(), 1)
+        };
+        assert_eq!(find(r#""query":{}"#), None);
+        assert_eq!(find(r#""query":{},"message":{}"#).as_deref(), Some("recall"));
+    }
+
+    #[test]
     fn recall_is_found_among_tools_that_an_item_defines() {
         let item = r#"{"type": "additional_tools", "role": "developer", "tools": [
             {"type": "namespace", "name": "mcp__ctxfold", "tools": [{"name": "recall"}]}]}"#;

@@ -55,7 +55,8 @@ async fn a_habit_costs_few_folds_and_neither_the_summary_nor_a_second_copy() {
         let steps = script.prefixes().enumerate().map(|(step, script)| habit.applied(script, step));
         let handles = walk(&setup.start().await, api, steps).await;
         provider.assert_all_accepted();
-        assert!((2..=usual + 3).contains(&handles.len()), "{habit:?}: {} folds", handles.len());
+        // A habit counts once three folds have shown it, and the next is the first to be made for it.
+        assert!((2..=usual + 4).contains(&handles.len()), "{habit:?}: {} folds", handles.len());
         assert!(last_view(&provider).contains(NOTE), "{habit:?}");
 
         let writes = setup.store.writes().concat();

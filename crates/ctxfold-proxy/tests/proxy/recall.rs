@@ -74,7 +74,9 @@ async fn with_no_messages_kept_recall_says_it_is_off_until_a_fold_has_them() {
     let setup = keeping.clone().config("[proxy]\nsummaries = false\nkeep_messages = false");
     let (off, on) = (setup.start().await, keeping.start().await);
     let mut tools = session(1).body(Api::Chat)["tools"].take();
+    let properties = json!({"query": {"type": "string"}, "message": {"type": "integer"}});
     tools[0]["function"]["name"] = "recall".into();
+    tools[0]["function"]["parameters"] = json!({"type": "object", "properties": properties});
     let script = session(36).field("tools", tools);
     let handle = off.send(Api::Chat, &script.prefix(18)).await.handle().unwrap().to_owned();
     assert!(!last(&provider).text().contains("`recall`"));

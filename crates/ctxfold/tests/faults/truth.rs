@@ -209,3 +209,13 @@ fn a_secret_is_masked_until_the_work_uses_it() {
     let used = shell("login --password plum7pie_and_custard_at_six", "welcome");
     assert_fold(&[env(), used], &["plum7pie_and_custard_at_six"], &["[secret]"]);
 }
+
+#[test]
+fn a_file_that_may_be_back_is_not_listed_as_deleted() {
+    assert_fold(&[shell("rm a.py", "")], &["deleted a.py #2"], &[]);
+    assert_fold(
+        &[shell("rm a.py", ""), shell("git restore a.py", "")],
+        &["may have changed #4"],
+        &["deleted"],
+    );
+}

@@ -31,6 +31,8 @@ pub(crate) struct Action {
     pub(crate) looks_only: bool,
     /// Whether it may act beyond the files, as sending a message does.
     pub(crate) is_outward: bool,
+    /// Whether it starts a command with `&`, which may outlast it.
+    pub(crate) is_detached: bool,
     /// Whether it is a search that prints line numbers.
     pub(crate) numbers_lines: bool,
     /// What the agent typed, apart from the contents of files.

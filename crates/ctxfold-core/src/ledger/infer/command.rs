@@ -23,11 +23,8 @@ const DERAILING: [&str; 10] =
     ["exit", "return", "exec", "eval", "source", ".", "trap", "alias", "kill", "logout"];
 const MOVING: [&str; 3] = ["cd", "pushd", "popd"];
 /// Words that mark a command as changing more than files in the work tree. They only raise its rank.
-const OUTWARD: [&str; 20] = [
-    "push", "commit", "merge", "tag", "checkout", "switch", "stash", "install", "publish",
-    "deploy", "release", "create", "apply", "delete", "migrate", "send", "comment", "POST", "PUT",
-    "DELETE",
-];
+const OUTWARD: &str = "push commit merge tag checkout switch stash install publish deploy release apply migrate send comment psql mysql ssh scp kubectl terraform";
+const SENDS_DATA: [&str; 8] = ["-d", "--data", "--json", "-F", "POST", "PUT", "PATCH", "DELETE"];
 
 /// What is known of the shell at one point of a script.
 #[derive(Default)]
@@ -48,6 +45,7 @@ pub(crate) fn read(script: &str, directory: Option<&str>) -> Action {
     let mut chains = commands.chunk_by(|_, next| next.joint != Joint::Then).peekable();
     while let Some(chain) = chains.next() {
         let is_detached = chain.iter().any(|command| command.is_detached);
+        action.is_detached |= is_detached;
         let ends_well = chains.peek().is_none() && chain.iter().all(|c| c.joint != Joint::Or);
         let (mut runs, mut is_unsure_move) = (!shell.stops_on_failure, false);
         let mut programs = Vec::new();
@@ -81,10 +79,11 @@ pub(crate) fn read(script: &str, directory: Option<&str>) -> Action {
     let is_source = |c: &&Command| c.joint != Joint::Pipe && program_of(&c.words).0 != "cd";
     action.shown.take_if(|_| commands.iter().filter(is_source).count() != 1 || !action.looks_only);
     let mut copied = 0;
-    for document in stored.into_iter().chain([script.len()..script.len()]) {
+    for document in stored {
         action.typed.push_str(script.get(copied..document.start).unwrap_or(""));
         copied = document.end;
     }
+    action.typed.push_str(&script[copied..]);
     let written = script::written_files(&action.typed).into_iter();
     action.changes.extend(written.map(|path| Change::of(shell.path(&path), ChangeKind::Touched)));
     action
@@ -148,9 +147,7 @@ fn note(
     }
     let all = || command.inner.iter().chain([&command.words]).filter(|words| !words.is_empty());
     action.looks_only &= changes.is_empty() && all().count() > 0 && all().all(|words| looks(words));
-    action.is_outward |= all().any(|words| {
-        !looks(words) && words.iter().take(4).any(|word| OUTWARD.contains(&word.as_str()))
-    });
+    action.is_outward |= all().any(|words| is_outward(words));
 
     let prints = PRINTERS.contains(&program) && changes.is_empty() && looks(&command.words);
     let searches = SEARCHERS.contains(&program);
@@ -245,6 +242,18 @@ fn changes(command: &Command, document: &str, shell: &Shell, proof: &Proof) -> V
         changes.push(Change { added: if copies { document } else { "" }.into(), ..of(to, kind) });
     }
     changes
+}
+
+fn is_outward(words: &[String]) -> bool {
+    let mut verbs =
+        words.iter().take(3).filter_map(|word| word.rsplit('/').next()?.split(['_', '.']).next());
+    match program_of(words).0 {
+        "curl" | "http" => words.iter().any(|word| SENDS_DATA.contains(&word.as_str())),
+        "gh" | "aws" | "gcloud" | "az" => {
+            !verbs.any(|verb| ["view", "list", "diff"].contains(&verb))
+        }
+        _ => !looks(words) && verbs.any(|verb| OUTWARD.split(' ').any(|known| known == verb)),
+    }
 }
 
 fn looks(words: &[String]) -> bool {

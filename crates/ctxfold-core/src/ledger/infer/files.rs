@@ -147,6 +147,15 @@ impl Files {
         path
     }
 
+    /// A command that can reach a deleted file may have brought it back.
+    pub(crate) fn may_restore(&mut self, reaches: impl Fn(&str) -> bool, message: usize) {
+        for (_, file) in self.files.iter_mut().filter(|(path, file)| file.deleted && reaches(path))
+        {
+            file.deleted = false;
+            file.changed.push(Changed { message, is_certain: false });
+        }
+    }
+
     /// Running a script that the agent wrote may change the known files that it writes.
     pub(crate) fn run(&mut self, path: &str, message: usize) -> Vec<Path> {
         let script = self.get(&self.resolve(path));

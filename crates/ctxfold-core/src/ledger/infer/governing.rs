@@ -28,14 +28,17 @@ const MIN_DOCUMENT_BYTES: usize = 60;
 /// Tools whose result is the user's answer. A server's `ask_question` may ask anything, so it is none.
 static ASKS_USER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?i)(?:ask|request|prompt)_?(?:the_?)?(?:user|human|followup|clarif)|human_?input",
+        r"(?i)(?:^|__|\.)(?:ask_?(?:the_?)?(?:user|human|followup|clarif[a-z]+)(?:_?questions?)?",
+        r"|(?:request|get)_?(?:user|human)_?input)$",
         r"|^(?:ask_?)?questions?$",
     ))
 });
 static FEEDBACK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?is)^\s*(?:error: )?(?:\[[^\n]*\] result:\s*)?(?:the )?user\b.{0,400}?",
+        r"(?is)^\s*(?:error: )?(?:the )?user\b.{0,400}?",
         r"(?:<(?:feedback|answer|user_message)>(.*)</(?:feedback|answer|user_message)>|(?:said|feedback):(.*))",
+        r"|^<system>[^\n<]{0,80}rejected by the user\.[^\n<]{0,40}feedback:(.*?)</system>",
+        r#"|^\{\s*"status":\s*"(?:denied|approved)".{0,200}?"feedback":\s*"(.*)"\s*\}"#,
         r"|^\s*<(?:feedback|answer|user_message)>(.*)</(?:feedback|answer|user_message)>",
     ))
 });
@@ -61,10 +64,8 @@ pub(crate) fn in_call(
     } else if tool.contains("exit") && tool.contains("plan") && !has_failed {
         found.push((Speaker::Plan, output.body.clone()));
     }
-    let reads = |file: &&str| {
-        let is_it = |path: &str| path.rsplit('/').next() == Some(file);
-        action.shown.as_ref().is_some_and(|shown| is_it(&shown.path)) && !action.read.is_empty()
-    };
+    let reads =
+        |file: &&str| action.read.iter().any(|(path, _)| path.rsplit('/').next() == Some(file));
     if !has_failed && (tool.ends_with("skill") || INSTRUCTION_FILES.iter().any(reads)) {
         let lines = output.body.lines().map(|line| match split_number(line) {
             Some((_, text)) if line.contains(['\t', '→']) => text,
@@ -80,11 +81,23 @@ pub(crate) fn in_call(
         || !action.is_command && !action.changes.is_empty()
         || ["attempt_completion", "exitplanmode", "exit_plan_mode"].contains(&tool.as_str());
     let speaker = if is_agents_own { Speaker::Answer } else { Speaker::Unsure };
-    let (own, notes) = tags::split_notes(result);
+    let result = result
+        .split_once("] Result:")
+        .filter(|_| result.starts_with('['))
+        .map_or(result, |(_, rest)| rest);
+    let (own, notes) = tags::split_notes(result.trim_start());
+    let loads = |note: &&&str| {
+        let start = head(note, 400);
+        start.contains("Contents of ") && INSTRUCTION_FILES.iter().any(|file| start.contains(file))
+    };
+    found
+        .extend(notes.iter().filter(loads).map(|note| (Speaker::Instructions, (*note).to_owned())));
     if ASKS_USER.is_match(name.as_bytes()) && !has_failed {
         found.push((Speaker::Answer, own.to_owned()));
     } else {
-        found.extend(captured(&FEEDBACK, head(own, 64 << 10)).map(|words| (speaker, words.into())));
+        let feedback =
+            [own, result].into_iter().find_map(|text| captured(&FEEDBACK, head(text, 64 << 10)));
+        found.extend(feedback.map(|words| (speaker, words.into())));
     }
     let typed = notes.into_iter().filter_map(typed_meanwhile);
     found.extend(typed.map(|words| (speaker, words.to_owned())));

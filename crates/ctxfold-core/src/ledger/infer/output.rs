@@ -13,6 +13,8 @@ use crate::text::{head, secrets, whole_words};
 /// An output up to this long is quoted whole.
 const BRIEF_BYTES: usize = 200;
 const BRIEF_LINES: usize = 3;
+/// The record that a side effect gives back says what was booked or charged, so more of it is kept.
+const RECEIPT_LINES: usize = 8;
 const ANSWER_BYTES: usize = 120;
 const ERROR_LINE_BYTES: usize = 240;
 /// A tool says how a call ended within this much of its first line.
@@ -108,7 +110,8 @@ impl Output {
             (None, Some(json)) if is_records => ("", json_lines::lines(json), None),
             (None, _) => {
                 let (header, body) = split_header(text);
-                let body = if body.trim().is_empty() && !action.is_command { header } else { body };
+                let is_verdict = !action.is_command || OPENS_WITH_ERROR.is_match(header.as_bytes());
+                let body = if body.trim().is_empty() && is_verdict { header } else { body };
                 match exit_code(header) {
                     None if flagged && action.is_command => {
                         let (body, exit) = split_status(body);
@@ -147,7 +150,7 @@ impl Output {
             _ if flagged => Outcome::Failed,
             _ if is_suspect => Outcome::Suspect,
             _ if action.changes.is_empty() || action.is_command => Outcome::Unknown,
-            _ => of_edit(if header.is_empty() || is_records { &body } else { text }),
+            _ => of_edit(if text.starts_with("<system>") { text } else { &body }),
         };
         Self { body, is_records, is_shortened: SHORTENED.is_match(text.as_bytes()), outcome }
     }
@@ -199,16 +202,23 @@ impl Output {
             }
             Some(error) => [&**error].into_iter().chain(tally().or(last)).collect(),
             None if action.looks_only => Vec::new(),
+            None if self.is_records && action.is_outward => {
+                let lines = self.lines().take(RECEIPT_LINES);
+                return lines.map(|line| whole_words(line, 2 * ERROR_LINE_BYTES)).collect();
+            }
             None if !action.is_command => first.into_iter().collect(),
             None => {
                 tally().map_or_else(|| first.into_iter().chain(last).collect(), |line| vec![line])
             }
         };
         lines.dedup_by(|one, other| one.trim() == other.trim());
-        lines
-            .iter()
-            .map(|line| whole_words(line.trim_matches(['=', ' ', '\t']), ANSWER_BYTES))
-            .collect()
+        let quoted = |line: &&str| {
+            let quoted = whole_words(line.trim_matches(['=', ' ', '\t']), ANSWER_BYTES);
+            // The first line must not pass for all that was printed.
+            let goes_on = Some(*line) == first && first != last && !quoted.ends_with('…');
+            if goes_on { quoted + " …" } else { quoted }
+        };
+        lines.iter().map(quoted).collect()
     }
 
     fn is_brief(&self) -> bool {
@@ -276,7 +286,9 @@ fn split_header(text: &str) -> (&str, &str) {
     let mut at = 0;
     let mut start = text.split_inclusive('\n').take(8).find_map(|line| {
         at += line.len();
-        matches!(line.trim(), "<output>" | "Output:" | "<stdout>").then_some(at)
+        let names_tool =
+            at == line.len() && line.starts_with('[') && line.trim_end().ends_with("] Result:");
+        (names_tool || matches!(line.trim(), "<output>" | "Output:" | "<stdout>")).then_some(at)
     });
     for tag in ["system", "returncode"] {
         if start.is_none() && text.starts_with(&format!("<{tag}>")) {

@@ -57,6 +57,7 @@ impl OpenCall {
         }
         // A command that failed or was cut short may have got part of the way.
         record.reach = action.reach.clone();
+        files.may_restore(|path| action.reach.cover(path), message);
         for change in &action.changes {
             let is_proven = change.proof.shows_change(&change.path, output);
             if output.outcome.may_be_failure() && !is_proven {

@@ -39,7 +39,12 @@ impl Running {
     /// Takes a `result` that says that the work goes on.
     pub(crate) fn start(&mut self, message: usize, label: &str, result: &str) {
         let with_id = |line: &'_ str| {
-            let id = line.get(ID.captures(line.as_bytes())?.get(1)?.range())?;
+            // A shell gives a process's id with no word before it.
+            let bare = line
+                .split(' ')
+                .next_back()
+                .filter(|pid| line.len() < 16 && pid.parse::<u32>().is_ok());
+            let id = bare.or_else(|| line.get(ID.captures(line.as_bytes())?.get(1)?.range()))?;
             Some((whole_words(line, LINE_BYTES), id.to_owned()))
         };
         let lines = head(result, SEARCHED_BYTES).lines().filter(|line| !line.starts_with("Chunk"));

@@ -15,41 +15,90 @@ const TYPED_BYTES: usize = 400;
 
 static OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?i)^\s*(?:<[\w-]*(?:return|output|result|observation|response|stdout|stderr|warning)[\w-]*[ >]",
+        r"(?i)^\s*(?:<(?:(?:tool|function|command|bash|execution)[_-](?:\w+[_-])?)?",
+        r"(?:returncode|output|results?|observation|response|stdout|stderr|warning)[ >]",
         r"|(?:observation|tool (?:output|result|response)|(?:command|code) output|exit ?code)\s*:",
         r"|\[\w+[^\n]*\] result:|execution result of)",
     ))
 });
+/// How agents start the texts that they send in the user's role with no tag.
+static AGENTS_TEXT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^\s*(?:[\w:]+ hook (?:feedback|blocking error)|(?:--- )?Content from (?:@|referenced))",
+    )
+});
 
-/// For agents that call tools in text: the action in a reply, and the reply without it.
-pub(crate) fn action_in(reply: &str) -> Option<(Action, &str)> {
-    let mut fences = reply.match_indices("```").map(|(at, _)| at);
-    let command = fences.find_map(|at| {
-        let (language, rest) = reply[at + 3..].split_once('\n')?;
-        let is_shell =
-            language.contains("bash") || ["sh", "shell", "zsh"].contains(&language.trim());
-        let (command, _) = rest.split_once("\n```").filter(|_| is_shell)?;
-        Some((Action::of_command(command, None), &reply[..at]))
-    });
-    let code = || {
-        let (before, rest) = reply.split_once("```py")?;
-        let code = rest.split_once('\n')?.1.split_once("\n```")?.0;
-        let label = format!("python: {}", one_line(code, 160));
-        Some((
-            Action { brief: one_line(&label, 64), label, typed: code.into(), ..Action::default() },
-            before,
-        ))
-    };
-    command.or_else(code).or_else(|| {
+/// A tool call that an agent makes in the text of a reply.
+#[derive(Default)]
+pub(crate) struct TextCall<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) arguments: String,
+    pub(crate) action: Action,
+    /// The reply without it.
+    pub(crate) before: &'a str,
+}
+
+pub(crate) fn call_in(reply: &str) -> Option<TextCall<'_>> {
+    let marked = || {
         let at =
             ["<tool_call>", "<function", "\nAction:"].iter().find_map(|start| reply.find(start))?;
-        Some((Action::of_call("", &reply[at..]), &reply[..at]))
-    })
+        Some(TextCall {
+            action: Action::of_call("", &reply[at..]),
+            before: &reply[..at],
+            ..TextCall::default()
+        })
+    };
+    in_tags(reply).or_else(|| in_fence(reply)).or_else(marked)
+}
+
+fn in_fence(reply: &str) -> Option<TextCall<'_>> {
+    let fences = || {
+        reply.match_indices("```").filter_map(|(at, _)| {
+            let (language, rest) = reply[at + 3..].split_once('\n')?;
+            Some((&reply[..at], language.trim(), rest))
+        })
+    };
+    let is_shell =
+        |language: &str| language.contains("bash") || ["sh", "shell", "zsh"].contains(&language);
+    let (before, language, rest) = fences()
+        .find(|(_, language, _)| is_shell(language))
+        .or_else(|| fences().find(|(_, language, _)| language.starts_with("py")))?;
+    let code = rest.split_once("\n```")?.0;
+    let action = if is_shell(language) {
+        Action::of_command(code, None)
+    } else {
+        let label = format!("python: {}", one_line(code, 160));
+        Action { brief: one_line(&label, 64), label, typed: code.into(), ..Action::default() }
+    };
+    Some(TextCall { action, before, ..TextCall::default() })
+}
+
+/// A reply that ends in `<read_file><path>a.py</path></read_file>`, as Cline's do.
+fn in_tags(reply: &str) -> Option<TextCall<'_>> {
+    let is_name = |name: &str| name.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
+    let (rest, name) = reply.trim_end().strip_suffix('>')?.rsplit_once("</")?;
+    let (before, mut rest) =
+        rest.split_once(&format!("<{name}>")).filter(|_| is_name(name) && name.contains('_'))?;
+    let mut fields = serde_json::Map::new();
+    while let Some((key, after)) =
+        rest.trim_start().strip_prefix('<').and_then(|tag| tag.split_once('>'))
+    {
+        let value;
+        (value, rest) = after.split_once(&format!("</{key}>"))?;
+        fields.insert(key.into(), value.trim_matches('\n').into());
+    }
+    let arguments = serde_json::to_string(&fields).ok().filter(|_| !fields.is_empty())?;
+    Some(TextCall { name, action: Action::of_call(name, &arguments), arguments, before })
+}
+
+/// Whether `text` is a hook's feedback or a file, which an agent passed on as if the user had said it.
+pub(crate) fn is_agents_text(text: &str) -> bool {
+    AGENTS_TEXT.is_match(head(text, 200).as_bytes())
 }
 
 /// The end of a reply, from where it calls a tool in text.
 pub(crate) fn call_in_text(reply: &str) -> Option<&str> {
-    action_in(reply).map(|(_, before)| &reply[before.len()..])
+    call_in(reply).map(|call| &reply[call.before.len()..])
 }
 
 /// What a user-role message that follows an assistant's is.
@@ -87,11 +136,10 @@ pub(crate) fn may_be_typed(text: &str) -> bool {
         && text.lines().any(|line| line.trim_end().ends_with(FULL_STOPS))
 }
 
-/// Whether `text` is output inside a tag, which a person would not type.
+/// Whether `text` is output inside a tag or under a tool's name, which a person would not type.
 fn is_wrapped(text: &str) -> bool {
     let text = text.trim();
-    text.starts_with(['<', '['])
-        && (text.ends_with('>') || text.contains("</"))
+    (text.starts_with('[') || text.starts_with('<') && text.contains("</"))
         && OUTPUT.is_match(head(text, 200).as_bytes())
 }
 

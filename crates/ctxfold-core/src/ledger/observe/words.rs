@@ -1,14 +1,15 @@
 //! What governs the work: the user's words wherever they arrived, plans, instructions that a tool
 //! loaded, and the agent's notes on its mode, directory and date.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::attached::Attached;
 use crate::conversation::fold_text::{BLOCK_TOKENS, Pointer};
 use crate::text::clip::clip_text;
-use crate::text::head;
 use crate::text::sentences::{Prose, terms, unusual_sentences};
 use crate::text::tags::without_injected;
+use crate::text::{estimate_tokens, head, whole_words};
 use crate::wire::part::Media;
 
 const MAX_OPENING_PARTS: usize = 48;
@@ -16,8 +17,9 @@ const MAX_LATER: usize = 1200;
 const MAX_LATER_TOKENS: usize = 300_000;
 /// No fold shows more of one message than this.
 const MAX_WORD_TOKENS: usize = 200_000;
-/// An agent's note says what matters at its start. Longer ones list files or repeat a manual.
-const NOTE_TOKENS: usize = 150;
+/// An agent's note gives its mode or date in a few lines. Its long paragraphs list files or repeat a manual.
+const NOTE_TOKENS: usize = 200;
+const NOTE_PARAGRAPH_BYTES: usize = 200;
 /// Agents write notes at every step, so only this many are kept, and as many of the unsure texts.
 const MAX_NOTES: usize = 8;
 /// Two texts are near-repeats if the terms of this much of them agree.
@@ -97,7 +99,12 @@ impl Word {
             true => text.split('<').filter_map(|rest| Some(rest.split_once('>')?.0)).collect(),
             false => head(text, COMPARED_BYTES).to_owned(),
         };
-        let text = clip_text(text, most, &Pointer::default().to(message), unusual_sentences);
+        let brief = |paragraph| whole_words(paragraph, NOTE_PARAGRAPH_BYTES);
+        let text: Cow<str> = match speaker == Speaker::Note && estimate_tokens(text) > most {
+            true => Vec::from_iter(text.split("\n\n").map(brief)).join("\n\n").into(),
+            false => text.into(),
+        };
+        let text = clip_text(&text, most, &Pointer::default().to(message), unusual_sentences);
         Self {
             message,
             speaker,

@@ -18,6 +18,8 @@ const NAMES_IN_A_LINE: usize = 8;
 /// A call, how it ended if that is known, and the part of its result that `detail` has room for.
 pub(crate) fn line(index: &Index, record: &Record, detail: Detail) -> String {
     let status = match record.outcome {
+        // A brief label may leave out the pipe whose end gave this status.
+        Outcome::Exited(0) if detail == Detail::Brief => String::new(),
         Outcome::Exited(status) => format!(" → exit {status}"),
         Outcome::Confirmed => " → done".into(),
         Outcome::Failed => " → failed".into(),
@@ -26,7 +28,9 @@ pub(crate) fn line(index: &Index, record: &Record, detail: Detail) -> String {
         Outcome::Unknown | Outcome::Suspect => String::new(),
     };
     let (label, quoted) = match detail {
-        Detail::Brief if record.outcome != Outcome::Suspect => (&record.brief, &[][..]),
+        Detail::Brief if record.outcome != Outcome::Suspect && record.errors.is_empty() => {
+            (&record.brief, &[][..])
+        }
         Detail::Brief => (&record.brief, &record.answer[..]),
         Detail::Full => (&record.label, &record.answer[..]),
         Detail::Errors => (&record.label, &record.errors[..]),

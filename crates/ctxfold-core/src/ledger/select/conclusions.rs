@@ -11,6 +11,8 @@ use crate::text::sentences::{QUESTION_MARKS, Sentence, terms};
 /// A shorter aside announces the next call, which is listed anyway.
 const ANNOUNCEMENT_BYTES: usize = 90;
 const ANNOUNCEMENT_WEIGHT: f32 = 0.3;
+/// A report with more sentences than this opens by saying that it is a report.
+const PREAMBLE_SENTENCES: usize = 10;
 /// What was said this many messages ago has lost a quarter of its weight. It never loses over half.
 const FADE_MESSAGES: f32 = 60.0;
 /// The question that a short reply answers is in this much of the end of the message before it.
@@ -51,6 +53,9 @@ pub(crate) fn choose(
         let is_near_end = is_last || prose.text.len() - sentence.range.start <= QUESTION_BYTES;
         let known = sentence.terms.iter().filter(|term| summarised.contains(term)).count();
         let announces = prose.text[sentence.range.clone()].ends_with(':')
+            || place == 0
+                && *kind == RemarkKind::Report
+                && prose.sentences().len() > PREAMBLE_SENTENCES
             || is_last && *kind == RemarkKind::Aside && sentence.range.len() <= ANNOUNCEMENT_BYTES;
         // An assistant writes names and numbers all the time, so they tell less here.
         match () {

@@ -32,6 +32,8 @@ const LINE_TOKENS: usize = 2;
 const PASSAGE_TOKENS: usize = 10;
 /// A log or a table repeats its lines and names with other numbers, and a few of each kind say as much as all.
 const MAX_ALIKE: usize = 4;
+/// More names than this under one step are a list that is better asked for again.
+const MAX_STEP_NAMES: usize = 24;
 /// A search for something that still fits ends after this many that do not.
 const MAX_MISSES: usize = 40;
 
@@ -180,6 +182,10 @@ impl<'a> Selection<'a> {
             let is_listed =
                 passage.source.path().is_some() || self.steps.contains_key(&place.record);
             if !is_listed && self.spent > last_opening {
+                continue;
+            }
+            let step = self.steps.get(&place.record).filter(|_| passage.source.path().is_none());
+            if step.is_some_and(|(_, chosen)| chosen.names.len() >= MAX_STEP_NAMES) {
                 continue;
             }
             let name = passage.at(span);
