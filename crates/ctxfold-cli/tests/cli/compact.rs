@@ -108,7 +108,7 @@ fn the_readmes_example_is_what_its_command_gives() {
     let run =
         ctxfold(&arguments).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).assert();
     let shown = readme.split("````").nth(1).unwrap().trim_start_matches("text\n");
-    assert!(run.success().says("3,087 → 248 tokens").out().starts_with(shown));
+    assert!(run.success().says("3,087 → 218 tokens").out().starts_with(shown));
 }
 
 #[test]

@@ -21,6 +21,8 @@ const GAP: &str = include_str!("../../prompts/summary-gap.md");
 /// not before the last share is used.
 const LEAD_SHARE: f64 = 0.12;
 const MAX_LEAD_SHARE: f64 = 0.35;
+/// A fold leaves this much of the room used only if it kept a large message.
+const FULL_SHARE: f64 = 0.75;
 /// The steps whose sizes say how large the next may be.
 pub const RECENT_MESSAGES: usize = 60;
 /// Messages that the view no longer has are not in the cache, so they are clipped to this share.
@@ -46,7 +48,7 @@ pub(crate) fn summary_to_start(
     let (made_at, through) = (history.fold().map_or(0, Fold::made_at), history.to_summarise());
     let is_reply = |number| history.message(number).is_some_and(|m| m.role() == Role::Assistant);
     // A fold that kept a large message whole is followed by another at once, which needs a summary too.
-    let is_still_full = room.used + share(room.trigger, LEAD_SHARE) >= room.trigger
+    let is_still_full = room.used >= share(room.trigger, FULL_SHARE)
         && history.fold().is_some_and(|fold| fold.clipped.is_empty() && through > fold.cut);
     let is_ready =
         ((made_at + 1..=through).any(is_reply) || is_still_full) && !cuts::is_unfinished(recent);

@@ -309,7 +309,7 @@ impl Index {
         let has_failed = output.outcome.may_be_failure();
         let is_detached = !has_failed
             && (action.is_detached || arguments.replace(' ', "").contains("background\":true"));
-        if output.outcome == Outcome::Running || is_detached {
+        if output.outcome == Outcome::Running && !action.looks_only || is_detached {
             self.running.start(*message, &action.brief, text);
         } else if governing::asks_an_agent(name) && !has_failed {
             self.remarks.add(self.len, RemarkKind::Report, &output.body);

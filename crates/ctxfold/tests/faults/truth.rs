@@ -61,7 +61,7 @@ fn a_command_that_has_not_ended_is_not_ok() {
     for output in ["Process running with session ID 7\nOutput:\n", "Job started in the background"]
     {
         let steps = [shell("make", "Exit code 2\nKeyError: 'x'"), shell("make", output)];
-        assert_fold(&steps, &["#4 $ make → still running"], &["→ done"]);
+        assert_fold(&steps, &["#4 $ make → was left running"], &["→ done"]);
     }
 }
 

@@ -11,7 +11,7 @@ use crate::wire::ToolCall;
 /// Long enough for nearly every command that is typed on one line.
 const LABEL_BYTES: usize = 320;
 const BRIEF_BYTES: usize = 64;
-/// An argument up to this long is shown whole, and of a longer one this much.
+/// An argument up to this long is shown whole, and of longer prose this much.
 const VALUE_BYTES: usize = 160;
 const VALUE_START_BYTES: usize = 60;
 /// Words in the names of tools that put text into a file, and of those that pass a file on.
@@ -302,13 +302,14 @@ fn options(fields: &Object, wanted: impl Fn(&str) -> bool) -> String {
 fn describe(node: Option<Node>, arguments: &str) -> String {
     let Some(fields) = node.and_then(Node::object) else { return one_line(arguments, LABEL_BYTES) };
     let pair = |(key, value): (&str, Node)| {
+        let is_prose = value.is_string();
         let value = json_lines::plain(value);
         let is_long = value.len() > VALUE_BYTES;
         (
             is_long,
             format!(
                 "{key}={}",
-                one_line(&value, if is_long { VALUE_START_BYTES } else { VALUE_BYTES })
+                one_line(&value, if is_long && is_prose { VALUE_START_BYTES } else { VALUE_BYTES })
             ),
         )
     };

@@ -194,6 +194,12 @@ impl Output {
             first.filter(|line| self.outcome == Outcome::Suspect && exit_code(line).is_some());
         let mut lines: Vec<&str> = match errors.last() {
             _ if self.outcome == Outcome::Confirmed => Vec::new(),
+            None if self.outcome == Outcome::Exited(0)
+                && !action.is_command
+                && !action.changes.is_empty() =>
+            {
+                Vec::new()
+            }
             _ if self.is_brief() => {
                 return self.lines().map(|line| line.trim().to_owned()).collect();
             }

@@ -31,7 +31,8 @@ impl OpenCall {
         };
         Record {
             label: action.label.clone(),
-            brief: action.brief.clone(),
+            // Who was paid, or what was sent, is the point of a side effect.
+            brief: if kind == Kind::SideEffect { &action.label } else { &action.brief }.clone(),
             key: action.key,
             outcome,
             passages: vec![Passage::new(Source::Typed, self.message, &action.typed)],

@@ -9,7 +9,7 @@ use crate::conversation::fold_text::{BLOCK_TOKENS, Pointer};
 use crate::text::clip::clip_text;
 use crate::text::sentences::{Prose, terms, unusual_sentences};
 use crate::text::tags::without_injected;
-use crate::text::{estimate_tokens, head, whole_words};
+use crate::text::{estimate_tokens, head, secrets, whole_words};
 use crate::wire::part::Media;
 
 const MAX_OPENING_PARTS: usize = 48;
@@ -20,6 +20,7 @@ const MAX_WORD_TOKENS: usize = 200_000;
 /// An agent's note gives its mode or date in a few lines. Its long paragraphs list files or repeat a manual.
 const NOTE_TOKENS: usize = 200;
 const NOTE_PARAGRAPH_BYTES: usize = 200;
+const PASSED_ON_BYTES: usize = 64 << 10;
 /// Agents write notes at every step, so only this many are kept, and as many of the unsure texts.
 const MAX_NOTES: usize = 8;
 /// Two texts are near-repeats if the terms of this much of them agree.
@@ -104,6 +105,10 @@ impl Word {
             true => Vec::from_iter(text.split("\n\n").map(brief)).join("\n\n").into(),
             false => text.into(),
         };
+        // What a tool or the agent passed on may hold a key that nobody meant to share.
+        let is_passed_on = matches!(speaker, Speaker::Note | Speaker::Unsure);
+        let text =
+            if is_passed_on { secrets::masked(head(&text, PASSED_ON_BYTES)).into() } else { text };
         let text = clip_text(&text, most, &Pointer::default().to(message), unusual_sentences);
         Self {
             message,

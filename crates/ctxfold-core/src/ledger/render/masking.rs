@@ -5,7 +5,7 @@ use crate::ledger::observe::record::Source;
 use crate::text::secrets;
 
 /// `text` without the secrets that the work has not used.
-pub(super) fn masked(index: &Index, text: &str) -> String {
+pub(crate) fn masked(index: &Index, text: &str) -> String {
     secrets::masked_unless(text, |secret| is_used(index, secret))
 }
 

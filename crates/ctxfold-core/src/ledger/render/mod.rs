@@ -5,7 +5,7 @@ mod masking;
 pub(super) mod state;
 pub(super) mod steps;
 
-pub(super) use masking::is_unused_secret;
+pub(super) use masking::{is_unused_secret, masked};
 
 use super::select::steps::Selection;
 use crate::conversation::fold_text::{self, LEDGER, WORDS};

@@ -23,7 +23,7 @@ pub(crate) fn line(index: &Index, record: &Record, detail: Detail) -> String {
         Outcome::Exited(status) => format!(" → exit {status}"),
         Outcome::Confirmed => " → done".into(),
         Outcome::Failed => " → failed".into(),
-        Outcome::Running => " → still running".into(),
+        Outcome::Running => " → was left running".into(),
         Outcome::Unanswered => " → no result".into(),
         Outcome::Unknown | Outcome::Suspect => String::new(),
     };

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::sentences::{self, Candidate, Standing};
 use crate::ledger::Index;
 use crate::ledger::observe::remarks::{Remark, RemarkKind};
-use crate::ledger::render::Entry;
+use crate::ledger::render::{Entry, masked};
 use crate::text::sentences::{QUESTION_MARKS, Sentence, terms};
 
 /// A shorter aside announces the next call, which is listed anyway.
@@ -85,7 +85,7 @@ pub(crate) fn choose(
     let shown = remarks.iter().zip(chosen).filter(|(_, chosen)| !chosen.is_empty());
     let entry = |(remark, chosen): (&&Remark, Vec<usize>)| {
         let speaker = if remark.kind == RemarkKind::Report { "sub-agent" } else { "assistant" };
-        Entry::remark(remark.message, speaker, &remark.prose.excerpt(&chosen))
+        Entry::remark(remark.message, speaker, &masked(index, &remark.prose.excerpt(&chosen)))
     };
     shown.map(entry).collect()
 }

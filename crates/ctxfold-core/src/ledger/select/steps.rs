@@ -75,7 +75,7 @@ impl<'a> Selection<'a> {
         let mut selection = Self { index, steps, files, seen, passages, shapes, spent: 0 };
         let for_names =
             share(tokens, NAME_SHARE).max(NAME_FLOOR_TOKENS.min(share(tokens, NAME_FLOOR_SHARE)));
-        selection.add_calls(&[Kind::SideEffect], folded, share(tokens, SIDE_EFFECT_SHARE));
+        selection.add_side_effects(folded, share(tokens, SIDE_EFFECT_SHARE));
         let for_errors = share(tokens, ERROR_SHARE).max(ERROR_FLOOR_TOKENS.min(tokens / 6));
         selection.add_errors(folded, selection.spent + for_errors);
         let for_calls = share(tokens, CALL_SHARE).max(CALL_FLOOR_TOKENS.min(tokens / 4));
@@ -106,15 +106,25 @@ impl<'a> Selection<'a> {
                 .enumerate()
                 .rev()
                 .filter(|(_, r)| r.kind == kind && r.message <= folded);
-            for (at, _) in calls.filter(|(_, r)| {
-                listed.insert((&r.label, r.key.filter(|_| kind == Kind::SideEffect)))
-            }) {
+            for (at, _) in calls.filter(|(_, record)| listed.insert(&record.label)) {
                 let limit_for_full = limit.min(self.spent + limit / 3);
                 if !self.open_step(at, Detail::Full, 0, limit_for_full)
                     && !self.open_step(at, Detail::Brief, 0, limit)
                 {
                     break;
                 }
+            }
+        }
+    }
+
+    /// Newest first. All are named before any shows its result, so that none is made twice.
+    fn add_side_effects(&mut self, folded: usize, limit: usize) {
+        let records = self.index.records.iter().enumerate().rev();
+        let all = records.filter(|(_, r)| r.kind == Kind::SideEffect && r.message <= folded);
+        for detail in [Detail::Brief, Detail::Full] {
+            let mut listed = FxHashSet::default();
+            for (at, _) in all.clone().filter(|(_, record)| listed.insert(record.key)) {
+                self.open_step(at, detail, 0, limit);
             }
         }
     }
