@@ -94,7 +94,7 @@ fn lines_that_a_command_could_reach_are_marked() {
         "black --check .",
         "grep -i x /r/src/net.py",
     ] {
-        assert_fold(&[read(), shell(command, "")], &[LINE], &["may have changed"]);
+        assert_fold(&[read(), shell(command, "")], &[LINE], &["the file may have changed"]);
     }
     assert_fold(&[shell("git stash", ""), read()], &[LINE], &["may have changed"]);
     let write = format!("cat > a.py <<E\n{LINE}\nE");
@@ -168,6 +168,7 @@ fn a_files_content_is_not_the_calls_status() {
     let log = shell("cat ci.log", "step one\nProcess exited with code 1");
     let steps = [notes("Error handling is in net.py\nAsk first"), log];
     assert_fold(&steps, &["read notes.md", "read ci.log"], &["→ failed", "→ exit 1"]);
+    assert_fold(&[notes("Das wurde nicht erlaubt.")], &["| Das wurde"], &["\nread notes.md"]);
     let missing = shell("cat ci.log", "cat: ci.log: No such file or directory\nExit code 1");
     assert_fold(
         &[notes("Error: no access"), missing],
@@ -215,7 +216,14 @@ fn a_file_that_may_be_back_is_not_listed_as_deleted() {
     assert_fold(&[shell("rm a.py", "")], &["deleted a.py #2"], &[]);
     assert_fold(
         &[shell("rm a.py", ""), shell("git restore a.py", "")],
-        &["may have changed #4"],
+        &["may have changed a.py #2 #4"],
         &["deleted"],
     );
+}
+
+#[test]
+fn a_forced_removal_deletes_only_a_file_that_was_there() {
+    let remove = || shell("rm -f /r/src/net.py", "");
+    assert_fold(&[remove()], &[], &["deleted"]);
+    assert_fold(&[read(), remove()], &["deleted /r/src/net.py #4"], &[]);
 }

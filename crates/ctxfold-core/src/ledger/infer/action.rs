@@ -69,6 +69,8 @@ pub(crate) enum ChangeKind {
     Edited,
     Rewritten,
     Deleted,
+    /// It is deleted if it was there.
+    Cleared,
 }
 
 impl Change {

@@ -207,7 +207,8 @@ fn changes(command: &Command, document: &str, shell: &Shell, proof: &Proof) -> V
     };
     let mut changes: Vec<Change> = match (program, &operands[..]) {
         ("sed" | "perl", _) if reach::is_in_place(arguments) => each(Touched),
-        ("rm", _) if only_flags("rRfv") => each(Deleted),
+        ("rm", _) if only_flags("rRv") => each(Deleted),
+        ("rm", _) if only_flags("rRfv") => each(Cleared),
         ("cp", [from, to]) if only_flags("fpv") && is_file_to_file(from, to) => {
             vec![of(to, Rewritten)]
         }

@@ -1,9 +1,11 @@
 //! Whether a call did what it set out to do.
 
 use super::output::{Outcome, Output};
+use crate::text::sentences::FULL_STOPS;
 
 /// A higher status means that the shell was stopped, or timed out, at a place that is not known.
 const LAST_PLAIN_STATUS: i32 = 123;
+const REFUSAL_BYTES: usize = 300;
 
 /// What a result must show for an effect to be certain.
 #[derive(Clone, Debug, Default)]
@@ -58,8 +60,16 @@ impl Proof {
 
     /// Whether `output` is that of a file which was read.
     pub(crate) fn shows_read(&self, output: &Output) -> bool {
+        // One sentence with no status may as well be a refusal to read it.
+        let is_sentence = !output.body.contains('\n') && output.body.ends_with(FULL_STOPS);
         match self {
             _ if output.outcome.may_be_failure() => false,
+            _ if output.outcome == Outcome::Unknown
+                && is_sentence
+                && output.body.len() < REFUSAL_BYTES =>
+            {
+                false
+            }
             Self::None => false,
             Self::Confirmation => true,
             Self::Shell(proof) => {

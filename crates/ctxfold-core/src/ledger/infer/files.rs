@@ -48,6 +48,13 @@ impl File {
         self.deleted
     }
 
+    /// A deletion proves only that the file was gone afterwards, so it is no certain change once it is over.
+    fn undelete(&mut self) {
+        if let Some(last) = self.changed.last_mut().filter(|_| self.deleted) {
+            (last.is_certain, self.deleted) = (false, false);
+        }
+    }
+
     pub(crate) fn last_use(&self) -> usize {
         self.changed.last().map(|change| change.message).max(self.read).unwrap_or(0)
     }
@@ -123,7 +130,8 @@ impl Files {
         if file.changed.is_empty() {
             file.spelling = path.into();
         }
-        (file.read, file.deleted) = (Some(message), false);
+        file.read = Some(message);
+        file.undelete();
     }
 
     pub(crate) fn change(&mut self, change: &Change, message: usize, is_certain: bool) -> Path {
@@ -132,13 +140,18 @@ impl Files {
         let keeps_content = matches!(change.kind, ChangeKind::Edited | ChangeKind::Touched);
         file.was_there |= file.changed.is_empty() && keeps_content;
         file.spelling.clone_from(&change.path);
+        let is_known = !file.deleted
+            && (file.read.is_some() || file.changed.last().is_some_and(|last| last.is_certain));
+        let is_certain = is_certain && (is_known || change.kind != ChangeKind::Cleared);
+        file.undelete();
         // What follows a deletion in the same call may undo it, so the last word counts.
         file.changed.pop_if(|last| last.message == message);
         file.changed.push(Changed { message, is_certain });
         if file.changed.len() > MAX_CHANGES {
             file.changed.remove(0);
         }
-        file.deleted = is_certain && change.kind == ChangeKind::Deleted;
+        file.deleted =
+            is_certain && matches!(change.kind, ChangeKind::Deleted | ChangeKind::Cleared);
         if !keeps_content {
             file.replaced = message;
             file.writes = written_files(&change.added);
@@ -151,7 +164,7 @@ impl Files {
     pub(crate) fn may_restore(&mut self, reaches: impl Fn(&str) -> bool, message: usize) {
         for (_, file) in self.files.iter_mut().filter(|(path, file)| file.deleted && reaches(path))
         {
-            file.deleted = false;
+            file.undelete();
             file.changed.push(Changed { message, is_certain: false });
         }
     }
