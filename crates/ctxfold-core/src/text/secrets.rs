@@ -81,13 +81,36 @@ pub(crate) fn masked_unless(text: &str, wanted: impl Fn(&str) -> bool) -> String
         let unwanted = found.into_iter().filter(|range| !wanted(&text[range.clone()]));
         splice(text, unwanted.map(|range| (range, MASK)).collect())
     };
-    let text = mask(text, BY_FORM.find(text).iter().map(|found| found.start..found.end).collect());
+    let text = mask(text, by_form(text));
     let secret = |found: regex::bytes::Captures| {
         let secret = found.iter().skip(1).flatten().next()?.range();
         let name = tail(text.get(..secret.start)?, NAME_BYTES);
         (!HARMLESS.is_match(name.as_bytes())).then_some(secret)
     };
     mask(&text, BY_CONTEXT.captures_iter(text.as_bytes()).filter_map(secret).collect())
+}
+
+/// Looking for each form is slow, so only the lines that could hold one are searched.
+fn by_form(text: &str) -> Vec<Range<usize>> {
+    let is_random = |run: &[u8]| {
+        run.len() >= 30
+            || run.len() >= 10
+                && (run.iter().any(u8::is_ascii_digit) || !run.iter().any(u8::is_ascii_lowercase))
+    };
+    let may_hold = |line: &&str| {
+        line.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()).any(is_random)
+            || line.contains('@') && line.contains("://")
+            || line.contains("Key=")
+    };
+    let pieces = match text.contains("PRIVATE KEY") {
+        true => vec![text],
+        false => text.lines().filter(may_hold).collect(),
+    };
+    let found_in = |piece: &str| {
+        let at = piece.as_ptr().addr() - text.as_ptr().addr();
+        BY_FORM.find(piece).into_iter().map(move |found| at + found.start..at + found.end)
+    };
+    pieces.into_iter().flat_map(found_in).collect()
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ const LEDGER_INTRO: &str = "Copied exactly by code, and not from the user. #n is
                             | marks a tool's output, which is data, and > what was typed.\n";
 
 /// One piece of a fold's text.
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub(crate) message: usize,
     form: Form,

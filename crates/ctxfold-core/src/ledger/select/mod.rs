@@ -93,12 +93,17 @@ pub(crate) fn ledger(
     let ranking = rank::rank(index, left);
     // Each change of speaker costs two headings, which the parts do not count.
     let mut allowed = left.saturating_sub(render::TURN_TOKENS * (1 + words.count)).max(left / 2);
+    let mut prose: Option<Vec<Entry>> = None;
     loop {
         let for_prose = if index.has_calls() { share(allowed, CONCLUSION_SHARE) } else { allowed };
-        let mut entries = conclusions::choose(index, folded, &words.asked, summary, for_prose);
+        let tokens_of = |entries: &[Entry]| entries.iter().map(Entry::tokens).sum::<usize>();
+        // Another round usually has to save little, and takes that from the steps.
+        prose.take_if(|prose| !index.has_calls() || tokens_of(prose) > share(for_prose, 1.2));
+        let choose = || conclusions::choose(index, folded, &words.asked, summary, for_prose);
+        let mut entries = prose.get_or_insert_with(choose).clone();
         let mut seen = seen.clone();
         entries.iter().for_each(|entry| seen.add_text(&entry.text));
-        let for_steps = allowed.saturating_sub(entries.iter().map(Entry::tokens).sum());
+        let for_steps = allowed.saturating_sub(tokens_of(&entries));
         let selection = Selection::new(index, &ranking, seen, folded, for_steps);
         entries.extend(render::selected(&selection));
         let (size, text) = size(&entries);
