@@ -173,5 +173,6 @@ fn prompt_tokens(usage: &Any) -> PyResult<Option<usize>> {
             ));
         }
     };
-    Ok(usage_of(format, format!(r#"{{"usage":{json}}}"#).as_bytes()).map(|usage| usage.prompt_size()))
+    Ok(usage_of(format, format!(r#"{{"usage":{json}}}"#).as_bytes())
+        .map(|usage| usage.prompt_size()))
 }

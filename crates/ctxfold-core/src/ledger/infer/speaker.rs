@@ -34,6 +34,8 @@ pub(crate) struct TextCall<'a> {
     pub(crate) name: &'a str,
     pub(crate) arguments: String,
     pub(crate) action: Action,
+    /// Whether it is Python, which a reply shows far more often than it runs.
+    may_be_example: bool,
     /// The reply without it.
     pub(crate) before: &'a str,
 }
@@ -70,7 +72,7 @@ fn in_fence(reply: &str) -> Option<TextCall<'_>> {
         let label = format!("python: {}", one_line(code, 160));
         Action { brief: one_line(&label, 64), label, typed: code.into(), ..Action::default() }
     };
-    Some(TextCall { action, before, ..TextCall::default() })
+    Some(TextCall { action, before, may_be_example: !is_shell(language), ..TextCall::default() })
 }
 
 /// A reply that ends in `<read_file><path>a.py</path></read_file>`, as Cline's do.
@@ -88,7 +90,13 @@ fn in_tags(reply: &str) -> Option<TextCall<'_>> {
         fields.insert(key.into(), value.trim_matches('\n').into());
     }
     let arguments = serde_json::to_string(&fields).ok().filter(|_| !fields.is_empty())?;
-    Some(TextCall { name, action: Action::of_call(name, &arguments), arguments, before })
+    Some(TextCall {
+        name,
+        action: Action::of_call(name, &arguments),
+        arguments,
+        before,
+        may_be_example: false,
+    })
 }
 
 /// Whether `text` is a hook's feedback or a file, which an agent passed on as if the user had said it.
@@ -98,7 +106,7 @@ pub(crate) fn is_agents_text(text: &str) -> bool {
 
 /// The end of a reply, from where it calls a tool in text.
 pub(crate) fn call_in_text(reply: &str) -> Option<&str> {
-    call_in(reply).map(|call| &reply[call.before.len()..])
+    call_in(reply).filter(|call| !call.may_be_example).map(|call| &reply[call.before.len()..])
 }
 
 /// What a user-role message that follows an assistant's is.
