@@ -15,8 +15,8 @@ pub struct Relayed {
     pub body: Vec<u8>,
     /// The prompt sizes that it learnt on the way.
     pub prompt_tokens: Vec<usize>,
-    /// The window of each overflow that it saw on the way.
-    pub overflows: Vec<Option<usize>>,
+    /// Each overflow that it saw on the way.
+    pub overflows: Vec<ModelError>,
 }
 
 /// Reads a response and passes it on, as for a request that may overflow.
@@ -33,7 +33,7 @@ pub async fn relay(format: Format, response: reqwest::Response) -> Relayed {
     for observed in observations.try_iter() {
         match observed {
             Observed::PromptTokens(tokens) => relayed.prompt_tokens.push(tokens),
-            Observed::Overflow(window) => relayed.overflows.push(window),
+            Observed::Overflow(error) => relayed.overflows.push(error),
         }
     }
     relayed
