@@ -8,6 +8,7 @@ from ctxfold import Compactor, HttpModel, LoopControl, SimpleCompaction
 
 URL = "http://127.0.0.1:8080"
 USER = {"role": "user", "content": "Hello."}
+REFERENCE = {"type": "item_reference", "id": "msg_1"}
 CIRCULAR = dict(USER)
 CIRCULAR["parent"] = CIRCULAR
 
@@ -49,7 +50,11 @@ def view(history, **options):
         (lambda: view([{"role": "robot"}]), ValueError, r'messages\[0\]: unknown role "robot"'),
         (lambda: view([USER, {"content": {1}}]), TypeError, r"messages\[1\]: .* type set"),
         (lambda: view([CIRCULAR]), ValueError, "it contains itself"),
-        (lambda: view([USER, {"type": "item_reference"}]), ValueError, "only its provider"),
+        (
+            lambda: Compactor(4000, format="responses").view([USER, REFERENCE]),
+            ValueError,
+            "only its provider can read",
+        ),
         (lambda: view([USER], tools=[dict]), TypeError, "tools: a value of type"),
         (lambda: view([USER], usage={"tokens": 9}), ValueError, "prompt_tokens or input_tokens"),
         (lambda: view([USER], system="Mind it. " * 3000), ctxfold.NoRoomError, "window of 4000"),
