@@ -33,6 +33,11 @@ impl<'a> Node<'a> {
         Self(text)
     }
 
+    /// `text` as a value, unless it is not JSON or nests too deeply to be walked.
+    pub(crate) fn if_shallow(text: &'a str) -> Option<Self> {
+        Self::parse(text).ok().filter(|_| too_deep(text).is_none())
+    }
+
     pub(crate) fn raw(self) -> &'a str {
         self.0
     }

@@ -31,6 +31,16 @@ pub(crate) fn tail(text: &str, bytes: usize) -> &str {
     &text[starts.find(|at| text.is_char_boundary(*at)).unwrap_or(text.len())..]
 }
 
+/// `text`, or the whole lines of its start and its end that `bytes` hold, with `gap` between them.
+pub(crate) fn end_lines(text: &str, bytes: usize, gap: &str) -> String {
+    if text.len() <= bytes {
+        return text.into();
+    }
+    let start = head(text, bytes / 2).rsplit_once('\n').map_or("", |(whole, _)| whole);
+    let end = tail(text, bytes / 2).split_once('\n').map_or("", |(_, whole)| whole);
+    format!("{start}{gap}{end}")
+}
+
 /// `text`, or its first `bytes` and an ellipsis.
 pub(crate) fn shorten(text: &str, bytes: usize) -> Cow<'_, str> {
     if text.len() <= bytes { text.into() } else { format!("{}…", head(text, bytes)).into() }

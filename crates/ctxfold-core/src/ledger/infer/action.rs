@@ -98,8 +98,7 @@ impl Action {
     }
 
     pub(crate) fn of_call(name: &str, arguments: &str) -> Self {
-        let node =
-            Node::parse(arguments).ok().filter(|_| crate::json::too_deep(arguments).is_none());
+        let node = Node::if_shallow(arguments);
         let fields = node.and_then(Node::object).unwrap_or_default();
         let strings = || {
             node.map_or(vec![arguments.into()], |n| {

@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 
 use super::action::{Action, find};
 use super::output::{Outcome, Output};
-use crate::json::{self, Node, Object};
+use crate::json::Node;
 use crate::ledger::observe::record::split_number;
 use crate::ledger::observe::words::Speaker;
 use crate::text::notable_lines::pattern;
@@ -54,12 +54,12 @@ pub(crate) fn in_call(
     output: &Output,
     result: &str,
 ) -> Vec<(Speaker, String)> {
-    let fields = json::too_deep(arguments).is_none().then(|| Object::parse(arguments).ok());
-    let (fields, tool) = (fields.flatten().unwrap_or_default(), name.to_ascii_lowercase());
+    let tool = name.to_ascii_lowercase();
     let has_failed = output.outcome.may_be_failure();
     let mut found = Vec::new();
 
-    if let Some(plan) = find(&fields, |key| key == "plan").filter(|_| tool.contains("plan")) {
+    let plan = || find(&Node::if_shallow(arguments)?.object()?, |key| key == "plan");
+    if let Some(plan) = tool.contains("plan").then(plan).flatten() {
         found.push((Speaker::Plan, plan));
     } else if tool.contains("exit") && tool.contains("plan") && !has_failed {
         found.push((Speaker::Plan, output.body.clone()));
@@ -111,7 +111,7 @@ pub(crate) fn typed_meanwhile(note: &str) -> Option<&str> {
 
 /// What the assistant tells the user, or itself, in a call's arguments.
 pub(crate) fn said_in(name: &str, arguments: &str) -> Option<String> {
-    let fields = json::too_deep(arguments).is_none().then(|| Object::parse(arguments).ok())??;
+    let fields = Node::if_shallow(arguments)?.object()?;
     let is_question = |key: &str| ["question", "prompt", "message", "text"].contains(&key);
     if ASKS_USER.is_match(name.as_bytes()) {
         let nested = fields.items("questions").into_iter().filter_map(Node::object);

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 
 use super::action::Action;
 use super::json_lines;
-use crate::json::{self, Node, Object};
+use crate::json::{Node, Object};
 use crate::text::notable_lines::{error_lines, pattern, reported_errors};
 use crate::text::{head, secrets, whole_words};
 
@@ -99,8 +99,7 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn read(text: &str, flagged: bool, action: &Action) -> Self {
-        let is_json = text.starts_with(['{', '[']) && json::too_deep(text).is_none();
-        let json = is_json.then(|| Node::parse(text).ok()).flatten();
+        let json = text.starts_with(['{', '[']).then(|| Node::if_shallow(text)).flatten();
         let fields = json.and_then(Node::object).unwrap_or_default();
         let shows_file = action.shown.is_some() || action.looks_only && !action.read.is_empty();
         let unwrapped = from_envelope(&fields).filter(|_| action.is_command || !shows_file);

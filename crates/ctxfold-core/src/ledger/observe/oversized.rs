@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use crate::json::{self, Node};
+use crate::json::Node;
 use crate::text::clip::clip_text;
 use crate::text::notable_lines::error_lines;
 
@@ -15,7 +15,7 @@ pub(crate) fn bounded(text: Cow<'_, str>) -> Cow<'_, str> {
     if text.len() <= MAX_BYTES {
         return text;
     }
-    let json = json::too_deep(&text).is_none().then(|| Node::parse(&text).ok()).flatten();
+    let json = Node::if_shallow(&text);
     let as_json = json.and_then(|json| json.with_ends_of_long_strings(MAX_BYTES));
     as_json.unwrap_or_else(|| clip_text(&text, KEPT_TOKENS, "omitted", error_lines).into()).into()
 }

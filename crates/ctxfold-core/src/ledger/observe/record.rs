@@ -9,7 +9,7 @@ use super::names;
 use crate::ledger::infer::files::Path;
 use crate::ledger::infer::output::Outcome;
 use crate::ledger::infer::reach::Reach;
-use crate::text::{estimate_tokens, fingerprint, head, tail};
+use crate::text::{end_lines, estimate_tokens, fingerprint, head, tail};
 
 /// Of a longer text only the start and the end are kept.
 const PASSAGE_BYTES: usize = 96 << 10;
@@ -146,14 +146,7 @@ impl Record {
 
 impl Passage {
     pub(crate) fn new(source: Source, message: usize, text: &str) -> Self {
-        let text = if text.len() <= PASSAGE_BYTES {
-            text.to_owned()
-        } else {
-            let start =
-                head(text, PASSAGE_BYTES / 2).rsplit_once('\n').map_or("", |(whole, _)| whole);
-            let end = tail(text, PASSAGE_BYTES / 2).split_once('\n').map_or("", |(_, whole)| whole);
-            format!("{start}{GAP}{end}")
-        };
+        let text = end_lines(text, PASSAGE_BYTES, GAP);
         Self { source, message, text, numbering: Numbering::Absent, parsed: OnceLock::new() }
     }
 

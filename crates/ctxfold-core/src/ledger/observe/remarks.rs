@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::text::head;
+use crate::text::end_lines;
 use crate::text::sentences::Prose;
 
 /// Older remarks would not rank high enough to be shown.
@@ -38,19 +38,12 @@ pub(crate) enum RemarkKind {
 impl Remarks {
     pub(crate) fn add(&mut self, message: usize, kind: RemarkKind, text: &str) {
         let text = text.trim();
-        let prose = match text.len() <= REMARK_BYTES {
-            true => Prose::new(text),
-            false => {
-                let start = head(text, REMARK_BYTES / 2).rsplit_once('\n').unwrap_or_default().0;
-                let end = crate::text::tail(text, REMARK_BYTES / 2).split_once('\n');
-                Prose::new(format!("{start}\n[…]\n{}", end.unwrap_or_default().1))
-            }
-        };
+        let prose = Prose::new(end_lines(text, REMARK_BYTES, "\n[…]\n"));
         self.bytes += prose.text.len();
         self.all.extend((!text.is_empty()).then(|| Remark { message, kind, prose: prose.into() }));
         while self.all.len() > MAX_REMARKS || self.bytes > MAX_BYTES {
-            let older_half = self.all.iter().take(self.all.len() / 2);
-            let aside = older_half.into_iter().position(|remark| remark.kind == RemarkKind::Aside);
+            let mut older_half = self.all.iter().take(self.all.len() / 2);
+            let aside = older_half.position(|remark| remark.kind == RemarkKind::Aside);
             self.bytes -= self.all.remove(aside.unwrap_or(0)).map_or(0, |old| old.prose.text.len());
         }
     }

@@ -194,7 +194,9 @@ impl Words {
         if matches!(word.speaker, Speaker::Note | Speaker::Unsure) && peers().count() >= MAX_NOTES {
             // A date or a mode is short, and must outlast the longer notes that follow it.
             let longest = peers().take(MAX_NOTES / 2).max_by_key(|(_, peer)| peer.tokens());
-            longest.map(|(at, _)| at).map(|at| self.later.remove(at));
+            if let Some((at, _)) = longest {
+                self.later.remove(at);
+            }
         }
         let mut tokens = word.tokens() + self.later.iter().map(Word::tokens).sum::<usize>();
         while self.later.len() >= MAX_LATER || tokens > MAX_LATER_TOKENS {

@@ -203,17 +203,16 @@ fn quote_others(words: &[&Word], in_force: &[String], room: usize, quoted: &mut 
         return words.iter().for_each(push);
     }
     let newest_plan = words.iter().rposition(|word| word.speaker == Speaker::Plan);
-    let candidate = |(at, word): (usize, &'_ &'_ Word)| match word.speaker {
+    let weight = |at: usize, word: &Word| match word.speaker {
         speaker if speaker.is_user() && at + RECENT >= words.len() => RECENT_WEIGHT,
         Speaker::User | Speaker::Answer | Speaker::Agent => 1.0,
         Speaker::Plan if Some(at) == newest_plan => 0.8,
         Speaker::Note | Speaker::Instructions => 0.4,
         Speaker::Plan | Speaker::Unsure => 0.15,
     };
-    let weights = words.iter().enumerate().map(candidate);
-    let texts = Vec::from_iter(words.iter().zip(weights).map(|(word, weight)| Candidate {
+    let texts = Vec::from_iter(words.iter().enumerate().map(|(at, word)| Candidate {
         prose: &word.prose,
-        weight,
+        weight: weight(at, word),
         overhead: if word.speaker == Speaker::User { EXCERPT_TOKENS } else { BLOCK_TOKENS },
     }));
     let standing = |at: usize, _, sentence: &Sentence| {
