@@ -30,8 +30,6 @@ class Setup:
 class Launch:
     command: list[str]
     env: dict[str, str]
-    add_recall: list[str] | None = None
-    """The command that registers `ctxfold mcp`, unless a file does."""
 
 
 def claude_code(setup: Setup) -> Launch:
@@ -43,9 +41,8 @@ def claude_code(setup: Setup) -> Launch:
         env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(setup.window)
     # By default it puts a result as large as the task's into a file.
     setup.write(".claude/settings.json", json.dumps({"bashOutputMaxChars": 100_000}))
-    allowed = ["--allowedTools", "Bash,mcp__ctxfold__recall", "--permission-mode", "default"]
-    add = [program, "mcp", "add", "--scope", "user", "ctxfold", "--", "ctxfold", "mcp"]
-    return Launch([program, *allowed, "-p", PROMPT], env, add)
+    allowed = ["--allowedTools", "Bash", "--permission-mode", "default"]
+    return Launch([program, *allowed, "-p", PROMPT], env)
 
 
 def codex(setup: Setup) -> Launch:
@@ -66,11 +63,6 @@ def codex(setup: Setup) -> Launch:
         'name = "test"',
         f'base_url = "{setup.url}/v1"',
         'env_key = "TEST_KEY"',
-        "[mcp_servers.ctxfold]",
-        'command = "ctxfold"',
-        'args = ["mcp"]',
-        'env_vars = ["CTXFOLD_STORE", "CTXFOLD_PROXY", "CTXFOLD_API_KEY"]',
-        'omit_tools_from = ["deferred", "code_mode"]',
     ]
     setup.write(".codex/config.toml", "\n".join(lines))
     return Launch([program, "exec", "--skip-git-repo-check", PROMPT], {"TEST_KEY": "dummy"})
@@ -90,8 +82,7 @@ def kimi_cli(setup: Setup) -> Launch:
     ]
     setup.write(".kimi/config.toml", "\n".join(lines))
     env = dict.fromkeys(["KIMI_CLI_NO_AUTO_UPDATE", "KIMI_DISABLE_TELEMETRY"], "1")
-    add = [program, "mcp", "add", "--transport", "stdio", "ctxfold", "--", "ctxfold", "mcp"]
-    return Launch([program, "--print", "--final-message-only", "-p", PROMPT], env, add)
+    return Launch([program, "--print", "--final-message-only", "-p", PROMPT], env)
 
 
 def opencode(setup: Setup) -> Launch:
@@ -107,9 +98,8 @@ def opencode(setup: Setup) -> Launch:
         "model": "test/test-model",
         "small_model": "test/test-model",
         "enabled_providers": ["test"],
-        "permission": {"bash": "allow"},
+        "permission": {"*": "ask", "bash": "allow"},
         "provider": {"test": provider},
-        "mcp": {"ctxfold": {"type": "local", "command": ["ctxfold", "mcp"]}},
     }
     setup.write(".config/opencode/opencode.json", json.dumps(config))
     off = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "SHARE", "CLAUDE_CODE"]
@@ -118,9 +108,24 @@ def opencode(setup: Setup) -> Launch:
     return Launch([str(NPM / "opencode-linux-x64/bin/opencode"), "run", PROMPT], env)
 
 
+def pi(setup: Setup) -> Launch:
+    model = {"id": "test-model", "contextWindow": setup.window or LARGE_WINDOW, "maxTokens": 4000}
+    provider = {
+        "baseUrl": f"{setup.url}/v1",
+        "api": "openai-completions",
+        "apiKey": "dummy",
+        "models": [model],
+    }
+    setup.write(".pi/agent/models.json", json.dumps({"providers": {"test": provider}}))
+    choice = ["--provider", "test", "--model", "test-model"]
+    env = {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"}
+    return Launch([str(NPM / ".bin/pi"), *choice, "-p", PROMPT], env)
+
+
 CLIENTS: dict[str, Callable[[Setup], Launch]] = {
     "claude": claude_code,
     "codex": codex,
     "kimi": kimi_cli,
     "opencode": opencode,
+    "pi": pi,
 }

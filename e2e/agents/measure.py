@@ -44,9 +44,9 @@ class Outcome:
         return f"All {steps} steps are done." in self.answer and self.stats["steps"] == steps
 
     def recalled(self) -> bool:
-        """Whether the answer has the first, a middle and the last line of step 2's output."""
-        lines = ["gauge_2 sample 1:", "gauge_2 sample 50:", "finished step 2"]
-        return all(line in self.answer for line in lines)
+        """Whether the answer has all of step 2's output, byte for byte."""
+        rows = (f"gauge_2 sample {n}: the level is within its limits\n" for n in range(1, 101))
+        return f"finished step 2\n{''.join(rows)}finished step 2" in self.answer
 
 
 def execute(command: list[str], env: dict[str, str], folder: Path, log: str) -> int | None:
@@ -74,18 +74,14 @@ def execute(command: list[str], env: dict[str, str], folder: Path, log: str) -> 
 
 
 def work(launch: Launch, through_proxy: bool, folder: Path) -> int | None:
-    path = f"{folder / 'bin'}:{os.environ['PATH']}"
-    env = {"HOME": str(folder / "home"), "PATH": path, "LANG": "C.UTF-8", **launch.env}
-    if launch.add_recall and execute(launch.add_recall, env, folder, "mcp") != 0:
-        sys.exit(f"registering the MCP server failed:\n{(folder / 'mcp.err').read_text()}")
-    proxy = ["ctxfold", "run", "--log", str(folder / "proxy.log"), "--"] if through_proxy else []
+    env = {"HOME": str(folder / "home"), "PATH": os.environ["PATH"], "LANG": "C.UTF-8", **launch.env}
+    proxy = [str(CTXFOLD), "run", "--log", str(folder / "proxy.log"), "--"] if through_proxy else []
     return execute(proxy + launch.command, env, folder, "agent")
 
 
 def attempt(agent: str, way: str, flags: list[str], folder: Path) -> Outcome:
-    for name in ("home", "work", "bin"):
+    for name in ("home", "work"):
         (folder / name).mkdir(parents=True)
-    (folder / "bin" / "ctxfold").symlink_to(CTXFOLD)
     limit = ["1000000", "--unlisted"] if way.endswith("unlimited") else [str(WINDOW)]
     with servers.provider(PROVIDER, "--window", *limit, *flags) as provider:
         setup = Setup(folder / "home", provider.url, WINDOW if way == "told" else None)

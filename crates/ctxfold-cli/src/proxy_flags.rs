@@ -8,7 +8,7 @@ use ctxfold_proxy::{OpenStore, Owner, Proxy};
 use tokio::sync::Mutex;
 
 use crate::failure::Failure;
-use crate::settings::Settings;
+use crate::settings::{Settings, parse_switch};
 use crate::store_flag::StoreFlag;
 
 #[derive(clap::Args)]
@@ -95,14 +95,5 @@ impl ProxyFlags {
                 }
             })
         }))
-    }
-}
-
-/// A misspelt "false" must not share every caller's folds.
-fn parse_switch(text: &str) -> Result<bool, &'static str> {
-    match text.trim().to_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Ok(true),
-        "false" | "no" | "off" | "0" | "" => Ok(false),
-        _ => Err("it must be true or false"),
     }
 }

@@ -22,6 +22,10 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "NAME", env = "CTXFOLD_STRATEGY")]
     strategy: Option<Strategy>,
 
+    /// Show no folded passages beside the user's messages
+    #[arg(long, env = "CTXFOLD_NO_EXCERPTS", value_parser = parse_switch)]
+    no_excerpts: bool,
+
     /// The model: a name in the configuration or, with --base-url, the provider's
     #[arg(long, value_name = "NAME", env = "CTXFOLD_MODEL")]
     model: Option<String>,
@@ -41,6 +45,9 @@ impl Settings {
             self.config.as_ref().map_or_else(|| Ok(Config::default()), Config::load)?;
         config.warnings().iter().for_each(|warning| tell(format_args!("warning: {warning}")));
         config.compaction.strategy = self.strategy.unwrap_or(config.compaction.strategy);
+        if self.no_excerpts {
+            config.compaction.excerpts = Some(false);
+        }
         Ok(config)
     }
 
@@ -108,4 +115,13 @@ pub(crate) fn parse_tokens(text: &str) -> Result<usize, String> {
     let in_range = tokens.filter(|tokens| (1..=1_000_000_000).contains(tokens));
     in_range
         .ok_or_else(|| "expected a number of tokens from 1 to 1000m, such as 32000 or 32k".into())
+}
+
+/// A misspelt "false" must not share every caller's folds.
+pub(crate) fn parse_switch(text: &str) -> Result<bool, &'static str> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" | "" => Ok(false),
+        _ => Err("it must be true or false"),
+    }
 }

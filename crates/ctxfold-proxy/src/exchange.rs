@@ -118,6 +118,7 @@ async fn relay_accepted(
     step.model.has_replied.store(true, Ordering::Relaxed);
     step.model.store_learnt_window();
     step.tracked.save(history).await;
+    step.tracked.save_excerpts(history).await;
     step.tracked.renewal().map(tokio::spawn);
     if let Some(key) = &step.compacted_session {
         own_compaction::keep(&proxy, &step.tracked, history, key).await;

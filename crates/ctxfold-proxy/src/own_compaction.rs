@@ -73,8 +73,8 @@ pub(crate) async fn point_back(
     };
     if !handle.is_empty() {
         request.add_to_opening(&format!(
-            "<system-reminder>ctxfold stored the messages that came before this summary. Its recall \
-             tool searches and reads them with the handle {handle}.</system-reminder>"
+            "<system-reminder>ctxfold stored the messages that came before this summary, under \
+             the handle {handle}.</system-reminder>"
         ));
     }
     proxy.continued.insert(key, handle);

@@ -5,12 +5,14 @@ use std::time::{Instant, SystemTime};
 
 use axum::http::request::Parts;
 use bytes::Bytes;
-use ctxfold::internal::{Chain, FrontEnd, Tracked, session_settings};
+use ctxfold::internal::{Chain, FrontEnd, Tracked};
 use ctxfold::{
     CompactOptions, CompactionResult, Error, History, HttpModel, Model, ModelError, Receipt,
     Strategy,
 };
-use ctxfold_core::session::{Call, FoldOrder, LEAST_WINDOW, Session, Settings, Summaries};
+use ctxfold_core::session::{
+    Call, ExcerptOrder, FoldOrder, LEAST_WINDOW, Session, Settings, Summaries,
+};
 use ctxfold_core::wire::{OverflowSign, Purpose, Route};
 use ctxfold_core::{Request, ViewSize};
 use tokio::runtime::Handle;
@@ -70,15 +72,15 @@ impl Step {
         let compacted_session =
             session_key.filter(|_| own_compaction::asks_for_summary(&request.history));
         let repeats = request.terms.repeats_last || route.purpose == Purpose::Count;
+        if !config.proxy.keep_messages {
+            request.hide_recall();
+        }
         let chain = Chain::new(&caller.scope, lookup, &proxy.strategy_settings, &request.history);
         let facts = [model.window_key.clone(), caller.verdict_key()];
         let (tracked, [window, verdict]) =
             proxy.tracker.find(&proxy.store, chain, &mut request.history, facts).await;
         window.iter().for_each(|stored| model.adopt_stored_window(stored));
         caller.stored_verdict = verdict;
-        if !config.proxy.keep_messages {
-            request.hide_recall();
-        }
         config.compaction.pinned.iter().for_each(|text| request.history.pin(text));
 
         let is_last_step = route.purpose != Purpose::Reply
@@ -89,11 +91,12 @@ impl Step {
             if is_ahead && !is_last_step { Summaries::InBackground } else { Summaries::Never };
         let chosen =
             proxy.settings.window.or_else(|| config.window_of_provider_model(&request.model));
-        let settings = Settings {
+        let mut settings = Settings {
             hears_refusals: true,
             is_window_chosen: chosen.is_some(),
-            ..session_settings(&proxy.compactor, summaries)
+            ..proxy.compactor.session_settings(summaries)
         };
+        settings.excerpts &= !is_last_step;
         let mut session = Session::new(settings, model.shared.clone());
         tracked.resume(&mut session);
         let stated = match chosen {
@@ -180,16 +183,29 @@ impl Step {
         }
         let ready = proxy.summaries.ready(history, &self.tracked).await;
         let options = ready.into_iter().fold(options, CompactOptions::summary);
-        let slot = Arc::clone(&proxy.fold_slots).acquire_owned().await;
+        // It calls no model, so it is all computation.
+        self.compute(move |history| {
+            Handle::current().block_on(proxy.ledger.compact(history, &options))
+        })
+        .await
+    }
+
+    /// Does `work` on the history where it holds up no other request.
+    async fn compute<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut History) -> T + Send + 'static,
+    ) -> T {
+        let (slot, history) =
+            (Arc::clone(&self.proxy.fold_slots).acquire_owned().await, &mut self.request.history);
         let mut taken = std::mem::replace(history, History::new(history.format()));
-        // It calls no model, so it is all computation. `block_in_place` would move the server from
-        // thread to thread, and allocators keep a heap for each, which the caches would fill in turn.
+        // `block_in_place` would move the server from thread to thread, and allocators keep a heap for
+        // each, which the caches would fill in turn.
         let work = spawn_blocking(move || {
             let _slot = slot;
-            (Handle::current().block_on(proxy.ledger.compact(&mut taken, &options)), taken)
+            (work(&mut taken), taken)
         });
         let result;
-        (result, *history) = work.await.expect("a fold neither panics nor is aborted");
+        (result, *history) = work.await.expect("the work neither panics nor is aborted");
         result
     }
 
@@ -289,6 +305,11 @@ impl FrontEnd for Step {
         drop(lease);
         self.log_fold(&receipt, started);
         Ok(true)
+    }
+
+    async fn excerpt(&mut self, order: ExcerptOrder) {
+        let search = self.tracked.excerpt_search(order, &self.request.history);
+        self.compute(search).await;
     }
 
     async fn send(&mut self, call: Call) -> Result<Option<ModelError>, Refusal> {

@@ -1,8 +1,10 @@
 //! A strategy with its settings.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use ctxfold_core::recall::{PassageIndex, add_excerpts};
+use ctxfold_core::session::{ExcerptOrder, Session, Settings, Summaries};
 use ctxfold_core::{Budget, History, LoopControl};
 
 use crate::{
@@ -15,9 +17,12 @@ use crate::{
 pub struct Compactor {
     control: LoopControl,
     auto: bool,
+    excerpts: Option<bool>,
     pinned: Vec<String>,
     strategy: Arc<dyn Compaction>,
     summariser: Option<Arc<dyn Model>>,
+    /// The index of the history that [`Compactor::compact_if_due`] was last given.
+    index: Arc<Mutex<PassageIndex>>,
 }
 
 impl Compactor {
@@ -35,7 +40,9 @@ impl Compactor {
             }
         };
         let (control, pinned) = (config.loop_control.clone(), settings.pinned.clone());
-        Self { control, auto: settings.auto, pinned, strategy, summariser: None }
+        let (auto, excerpts, (summariser, index)) =
+            (settings.auto, settings.excerpts, Default::default());
+        Self { control, auto, excerpts, pinned, strategy, summariser, index }
     }
 
     /// Compacts with this strategy.
@@ -58,8 +65,23 @@ impl Compactor {
         &self.pinned
     }
 
-    pub(crate) fn is_auto(&self) -> bool {
-        self.auto
+    /// The settings of a session whose folds it makes.
+    #[doc(hidden)]
+    pub fn session_settings(&self, summaries: Summaries) -> Settings {
+        Settings {
+            control: self.control.clone(),
+            auto: self.auto,
+            summaries,
+            excerpts: self.excerpts.unwrap_or(self.strategy.has_excerpts()),
+            uncapped_reply: None,
+            hears_refusals: false,
+            is_window_chosen: false,
+        }
+    }
+
+    /// The search that is due, for a loop that has no session of its own.
+    pub(crate) fn excerpt_order(&self, history: &History, budget: &Budget) -> Option<ExcerptOrder> {
+        Session::within(budget, self.session_settings(Summaries::Never)).excerpt_order(history)
     }
 
     /// Its thresholds and limits.
@@ -91,16 +113,29 @@ impl Compactor {
         Ok(result)
     }
 
-    /// [`Compactor::compact`], if [`Compactor::is_due`].
+    /// [`Compactor::compact`], if [`Compactor::is_due`]. If the user has just spoken, it also adds excerpts
+    /// to the view.
     pub async fn compact_if_due(
         &self,
         history: &mut History,
         options: &CompactOptions,
     ) -> Result<Option<CompactionResult>, Error> {
-        if !self.is_due(history, &options.budget) {
-            return Ok(None);
+        let mut result = match self.is_due(history, &options.budget) {
+            true => Some(self.compact(history, options).await?),
+            false => None,
+        };
+        if let Some(order) = self.excerpt_order(history, &options.budget) {
+            // Clones may serve other conversations at the same time, and none waits for another.
+            let mut spare = PassageIndex::default();
+            add_excerpts(
+                history,
+                self.index.try_lock().as_deref_mut().unwrap_or(&mut spare),
+                order.position,
+                order.tokens,
+            );
+            result.iter_mut().for_each(|result| result.show(history.view(), history));
         }
-        self.compact(history, options).await.map(Some)
+        Ok(result)
     }
 }
 

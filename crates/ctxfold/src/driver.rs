@@ -1,7 +1,8 @@
 //! The one loop that does what a [`Session`] asks. `compact`, `Agent`, the proxy, Python and `replay`
 //! all run it. Each says only where its history is, how a fold is saved and how a view is sent.
 
-use ctxfold_core::session::{Action, Call, FoldEnd, FoldOrder, Session, Settings, Summaries};
+use ctxfold_core::recall::{PassageIndex, add_excerpts};
+use ctxfold_core::session::{Action, Call, ExcerptOrder, FoldEnd, FoldOrder, Session, Summaries};
 use ctxfold_core::{History, ModelError, SummaryOrder, ViewSize};
 
 use crate::{CompactOptions, CompactionResult, Compactor, Error};
@@ -22,6 +23,9 @@ pub trait FrontEnd {
 
     /// Makes a fold, saves it and puts it in force. False if there was nothing to gain.
     async fn fold(&mut self, order: FoldOrder) -> Result<bool, Self::Error>;
+
+    /// Shows excerpts beside a message. It cannot fail, since a step does without them.
+    async fn excerpt(&mut self, order: ExcerptOrder);
 
     /// Sends the view, and gives the provider's error if there is one. The default is for a front
     /// end that hands the view to its own caller to send.
@@ -57,6 +61,11 @@ pub async fn run_step<F: FrontEnd>(front: &mut F) -> Result<StepEnd, F::Error> {
                 size = front.view_size();
                 front.parts().0.folded(end, size);
             }
+            Action::Excerpt(order) => {
+                front.excerpt(order).await;
+                size = front.view_size();
+                front.parts().0.excerpted();
+            }
             Action::Send(call) => {
                 refusal = front.send(call).await?;
                 let (session, history) = front.parts();
@@ -69,19 +78,6 @@ pub async fn run_step<F: FrontEnd>(front: &mut F) -> Result<StepEnd, F::Error> {
             Action::FailWithFold => return Err(fold_error.expect("a fold has failed")),
             Action::FailWithRefusal => return Ok(StepEnd::Refused(refusal.expect("it was sent"))),
         }
-    }
-}
-
-/// The settings of a session whose folds `compactor` makes.
-pub fn session_settings(compactor: &Compactor, summaries: Summaries) -> Settings {
-    let (control, auto) = (compactor.control().clone(), compactor.is_auto());
-    Settings {
-        control,
-        auto,
-        summaries,
-        uncapped_reply: None,
-        hears_refusals: false,
-        is_window_chosen: false,
     }
 }
 
@@ -103,7 +99,7 @@ pub async fn compact_once(
     when: When,
 ) -> Result<Option<CompactionResult>, Error> {
     let mut session =
-        Session::within(&options.budget, session_settings(compactor, Summaries::AtTheFold));
+        Session::within(&options.budget, compactor.session_settings(Summaries::AtTheFold));
     if when == When::Now {
         session.request_fold();
     }
@@ -131,5 +127,12 @@ impl FrontEnd for Once<'_> {
         let options = CompactOptions { budget: order.budget, ..self.options.clone() };
         let result = self.result.insert(self.compactor.compact(self.history, &options).await);
         result.as_ref().map(|result| result.fold.is_some()).map_err(Error::clone)
+    }
+
+    async fn excerpt(&mut self, order: ExcerptOrder) {
+        add_excerpts(self.history, &mut PassageIndex::default(), order.position, order.tokens);
+        if let Some(Ok(result)) = &mut self.result {
+            result.show(self.history.view(), self.history);
+        }
     }
 }

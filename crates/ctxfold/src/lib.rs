@@ -79,7 +79,7 @@ pub mod internal {
     pub use ctxfold_core::{Breakdown, HistoryParts, RecordedPrompt, count_turns, decode_text};
 
     pub use crate::config::age::{AGE_UNITS, Retention, parse_age};
-    pub use crate::driver::{FrontEnd, StepEnd, When, compact_once, run_step, session_settings};
+    pub use crate::driver::{FrontEnd, StepEnd, When, compact_once, run_step};
     #[cfg(feature = "sqlite")]
     pub use crate::private_files::{open_private, tighten};
     pub use crate::receipt::grouped;

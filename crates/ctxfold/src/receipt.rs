@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ctxfold_core::{Budget, Kept, Reason, Unchanged, Usage};
+use ctxfold_core::{Budget, History, Kept, Reason, Unchanged, Usage};
 
 /// Where a fold's summary is from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +34,8 @@ pub struct Receipt {
     pub tokens_after: usize,
     /// The part of both that is the system prompt and tools.
     pub fixed_tokens: usize,
+    /// The part of the size after that is excerpts.
+    pub excerpt_tokens: usize,
     /// Why nothing changed, if so.
     pub unchanged: Option<Unchanged>,
     /// How many messages the fold stands for.
@@ -72,11 +74,26 @@ impl fmt::Display for Receipt {
             let more = if self.clipped.len() > numbers.len() { " and more" } else { "" };
             writeln!(f, "Clipped: {}{more}, too large to keep whole.", numbers.join(", "))?;
         }
+        if self.excerpt_tokens > 0 {
+            writeln!(
+                f,
+                "Quoted:  {} tokens of excerpts beside the last message.",
+                grouped(self.excerpt_tokens)
+            )?;
+        }
         self.write_summary(f)
     }
 }
 
 impl Receipt {
+    /// Counts the excerpts that `history` has got since its fold was made.
+    pub(crate) fn count_excerpts(&mut self, history: &History) {
+        if self.unchanged.is_none() {
+            self.excerpt_tokens = history.excerpt_tokens();
+            self.tokens_after += self.excerpt_tokens;
+        }
+    }
+
     fn write_summary(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let older =
             self.summary_through.map_or("none".into(), |through| format!("only up to #{through}"));

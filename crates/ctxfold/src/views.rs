@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 
-use ctxfold_core::session::{FoldOrder, Session, SharedModel, Summaries};
+use ctxfold_core::session::{ExcerptOrder, FoldOrder, Session, SharedModel, Summaries};
 use ctxfold_core::{History, HistoryParts, Message, ReadCache, handle};
 
 use crate::config::age::Retention;
-use crate::driver::{FrontEnd, run_step, session_settings};
+use crate::driver::{FrontEnd, run_step};
 use crate::tracker::{Chain, GuardedStore, Tracked, Tracker, has_one_reply_after};
 use crate::{
     CompactOptions, Compactor, Config, Error, Model, Receipt, SqliteStore, Store, StoreError,
@@ -97,7 +97,7 @@ impl Views {
         let chain = Chain::new(SCOPE, lookup, &self.strategy, &history);
         let (tracked, []) = self.tracker.find(&store, chain, &mut history, []).await;
 
-        let settings = session_settings(&self.compactor, Summaries::AtTheFold);
+        let settings = self.compactor.session_settings(Summaries::AtTheFold);
         // We do not know which model a conversation is for, so none learns from another.
         let mut session = Session::new(settings, SharedModel::default());
         tracked.resume(&mut session);
@@ -115,6 +115,7 @@ impl Views {
             // The store may have been failing when the fold was made.
             step.tracked.save(&mut step.history).await;
         }
+        step.tracked.save_excerpts(&step.history).await;
         step.tracked.ending(&step.history).remember(&mut step.session);
         if let Some(renewal) = step.tracked.renewal() {
             renewal.await;
@@ -167,5 +168,10 @@ impl FrontEnd for Step {
         self.tracked.save(&mut self.history).await;
         self.receipt = Some(result.receipt);
         Ok(true)
+    }
+
+    async fn excerpt(&mut self, order: ExcerptOrder) {
+        self.tracked.excerpt_search(order, &self.history)(&mut self.history);
+        self.receipt.iter_mut().for_each(|receipt| receipt.count_excerpts(&self.history));
     }
 }

@@ -1,6 +1,6 @@
 //! The speed of the proxy, of a fold and of `ctxfold compact`, each beside its baseline.
 //!
-//! Arguments choose among `delay`, `fold`, `compact` and `streams`. If `LITELLM` is the path of
+//! Arguments choose among `delay`, `excerpts`, `fold`, `compact` and `streams`. If `LITELLM` is the path of
 //! that program, its proxy is measured too, and likewise another build of ctxfold in `BASELINE`.
 
 mod offline;
@@ -16,6 +16,9 @@ async fn main() {
     let wants = |name| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
     if wants("delay") {
         proxied::delay().await;
+    }
+    if wants("excerpts") {
+        proxied::excerpts().await;
     }
     if wants("fold") {
         offline::fold().await;

@@ -55,6 +55,61 @@ async fn measure(name: &str, server: &Server, upstream: &str, bytes: usize, step
     println!("    {name:26} {added:7.2} ms, {:5.2} parses of {parse:.2} ms", added / parse);
 }
 
+/// The same requests go to a proxy with excerpts and to one without: a question, then a tool's result.
+pub(crate) async fn excerpts() {
+    let upstream = upstream().await;
+    let client = client(&upstream);
+    println!(
+        "The delay that a proxy adds with excerpts and without (median, less the direct time)"
+    );
+    for bytes in [1_000_000, 10_000_000] {
+        let flags = ["--upstream", &upstream, "--window", "128k", "--no-summary", "--no-excerpts"];
+        let with = Server::ctxfold_with(THIS_BUILD, &flags[..5]).await;
+        let without = Server::ctxfold_with(THIS_BUILD, &flags).await;
+        let (mut session, mut times) = (Session::new(0, bytes), <[[Vec<f64>; 3]; 2]>::default());
+        let mut quoted = Vec::new();
+        for _ in 0..WARM_UP_STEPS + 31 {
+            for (kind, times) in times.iter_mut().enumerate() {
+                if kind == 0 {
+                    session.step()
+                } else {
+                    session.ask()
+                }
+                let (body, mut sizes) = (Bytes::from(session.body(false)), Vec::new());
+                for (url, times) in [&upstream, &with.url, &without.url].into_iter().zip(times) {
+                    let started = Instant::now();
+                    let reply = request(&client, url, body.clone()).await.unwrap();
+                    let size = reply
+                        .headers()
+                        .get("x-ctxfold-tokens-after")
+                        .map(|size| size.to_str().unwrap().parse::<f64>().unwrap());
+                    reply.text().await.unwrap();
+                    times.push(milliseconds(started));
+                    sizes.extend(size);
+                }
+                quoted.push(sizes[0] - sizes[1]);
+            }
+        }
+        let cold = times[1][1][0] - times[1][0][0];
+        let added = Vec::from_iter(quoted.chunks(2).map(|pair| pair[1] - pair[0]));
+        let answered = added.iter().filter(|tokens| **tokens > 0.0).count();
+        println!(
+            "  {} MB: {answered} of {} questions got excerpts, and the first took {cold:.0} ms",
+            bytes / 1_000_000,
+            added.len()
+        );
+        for (name, times) in ["a tool's result", "a question"].into_iter().zip(times) {
+            let [direct, with, without] =
+                times.map(|mut times| median(times.split_off(WARM_UP_STEPS)));
+            let (with, without) = (with - direct, without - direct);
+            println!(
+                "    {name:16} {with:6.2} ms against {without:6.2} ms, {:.2} times",
+                with / without
+            );
+        }
+    }
+}
+
 /// Each request adds `steps`, so that every conversation is folded as it streams.
 pub(crate) async fn streams(steps: usize, window: &str) {
     let server = Server::ctxfold(THIS_BUILD, &upstream().await, window).await;
@@ -90,7 +145,10 @@ fn client(url: &str) -> Client {
 }
 
 async fn post(client: &Client, url: &str, body: Bytes) -> reqwest::Result<String> {
+    request(client, url, body).await?.text().await
+}
+
+async fn request(client: &Client, url: &str, body: Bytes) -> reqwest::Result<reqwest::Response> {
     let request = client.post(format!("{url}/chat/completions")).bearer_auth(&*KEY);
-    let request = request.header("content-type", "application/json").body(body);
-    request.send().await?.error_for_status()?.text().await
+    request.header("content-type", "application/json").body(body).send().await?.error_for_status()
 }

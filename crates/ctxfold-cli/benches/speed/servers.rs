@@ -63,9 +63,13 @@ async fn answer(body: Body) -> ([(&'static str, &'static str); 1], Body) {
 impl Server {
     /// `ctxfold serve` with a new SQLite store.
     pub(crate) async fn ctxfold(program: &str, upstream: &str, window: &str) -> Self {
+        Self::ctxfold_with(program, &["--upstream", upstream, "--window", window]).await
+    }
+
+    pub(crate) async fn ctxfold_with(program: &str, flags: &[&str]) -> Self {
         Self::start(|folder, port| {
             let mut command = Command::new(program);
-            command.args(["serve", "--upstream", upstream, "--window", window]);
+            command.arg("serve").args(flags);
             command.args(["--listen", &format!("127.0.0.1:{port}"), "--store"]);
             command.arg(folder.path().join("store.db"));
             command

@@ -56,6 +56,16 @@ impl Session {
         self.messages += &format!(",{call},{result}");
     }
 
+    /// Adds a question about one of the files, which is another at each step.
+    pub(crate) fn ask(&mut self) {
+        let (path, text) = &FILES[self.steps * 7 % FILES.len()];
+        let topic = text.lines().next().unwrap().trim_start_matches("//!");
+        let question = format!("Earlier you read {path}. What did it say about this:{topic}?");
+        let turn = [("assistant", "Done."), ("user", &question)]
+            .map(|(role, text)| json!({"role": role, "content": text}));
+        self.messages += &format!(",{},{}", turn[0], turn[1]);
+    }
+
     pub(crate) fn body(&self, stream: bool) -> String {
         let messages = &self.messages;
         format!(r#"{{"model":"m","max_tokens":1000,"stream":{stream},"messages":[{messages}]}}"#)

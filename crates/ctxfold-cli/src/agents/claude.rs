@@ -5,13 +5,42 @@ use std::path::Path;
 
 use ctxfold_proxy::HeaderMap;
 use serde_json::{Map, Value, json};
-use tempfile::NamedTempFile;
 
-use super::{Configured, Place, Running, folder, read, values, variable};
+use super::{
+    Configured, Place, PrivateFiles, RecallServer, Running, folder, parse, read, recall,
+    starts_with_one_of, values, variable,
+};
 use crate::failure::Failure;
 
 const KEY: &str = "ANTHROPIC_BASE_URL";
 const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+/// Where an organisation's settings are, on each system.
+const MANAGED: [&str; 3] =
+    ["/etc/claude-code", "/Library/Application Support/ClaudeCode", r"C:\Program Files\ClaudeCode"];
+/// They must come first, and start no conversation of this process.
+const SUBCOMMANDS: [&str; 21] = [
+    "accept-program",
+    "agents",
+    "attach",
+    "auth",
+    "auto-mode",
+    "doctor",
+    "gateway",
+    "import",
+    "install",
+    "kill",
+    "logs",
+    "mcp",
+    "plugin",
+    "plugins",
+    "purge",
+    "respawn",
+    "rm",
+    "setup-token",
+    "stop",
+    "update",
+    "upgrade",
+];
 
 const MARKS: &[(&str, &str)] = &[("x-claude-code-session-id", ""), ("user-agent", "claude-cli/")];
 /// It compacts this far below its window: 20,000 for a reply and 13,000 to spare. This and the sizes in
@@ -33,6 +62,7 @@ pub(super) fn configured(arguments: &[OsString]) -> Configured {
     configured.running = Running::marked_by(MARKS);
     configured.running.compacts_at =
         Some(Box::new(move |model, headers| Some(compacts_at(&layers, model, headers))));
+    configured.takes_recall = takes_recall(arguments);
     let setting = Place::Setting(KEY.into());
     match (PROJECT_FILES.into_iter().find(differs), own) {
         (Some(file), _) => configured.left_alone.push((setting, format!("{file} has its own"))),
@@ -102,15 +132,55 @@ fn size(value: &Value) -> Option<usize> {
     text.trim().replace("true", "1").replace('k', "000").replace('m', "000000").parse().ok()
 }
 
-/// A private file for `--settings`. That flag takes JSON too, but other accounts could read it.
-pub(super) fn settings_file(settings: &[(&str, String)]) -> Result<NamedTempFile, Failure> {
-    let env: Map<String, Value> =
-        settings.iter().map(|(key, url)| (key.to_string(), json!(url))).collect();
-    let write = || {
-        let file = NamedTempFile::with_suffix(".json")?;
-        std::fs::write(&file, json!({"env": env}).to_string()).map(|()| file)
-    };
-    write().map_err(|why| Failure::Failed(format!("cannot write Claude Code's settings: {why}")))
+/// Under some managed settings, Claude Code refuses to start if it is given an MCP server.
+fn takes_recall(arguments: &[OsString]) -> bool {
+    let (home, managed) = (folder("CLAUDE_CONFIG_DIR", ".claude"), MANAGED.map(Path::new));
+    let drop_ins = managed
+        .iter()
+        .flat_map(|folder| folder.join("managed-settings.d").read_dir())
+        .flatten()
+        .flatten();
+    let mut policies = drop_ins
+        .map(|entry| entry.path())
+        .chain(managed.map(|folder| folder.join("managed-settings.json")))
+        .chain([home.join("remote-settings.json")]);
+    let is_forbidden = managed.iter().any(|folder| folder.join("managed-mcp.json").exists())
+        || policies
+            .any(|file| read(&file).is_ok_and(|policy| policy["disableSideloadFlags"] == true))
+        || arguments.iter().any(|word| word == "--strict-mcp-config");
+
+    let state = read(&folder("CLAUDE_CONFIG_DIR", "").join(".claude.json")).unwrap_or_default();
+    let here = std::env::current_dir().unwrap_or_default();
+    let of_project = |folder: &Path| recall::is_in(&state["projects"][&*folder.to_string_lossy()]);
+    let given = values(arguments, &["--mcp-config"]);
+    let mut given =
+        given.iter().filter_map(|(_, text)| parse(text).or_else(|| read(Path::new(text)).ok()));
+    let has_it = recall::is_in(&state)
+        || here.ancestors().any(of_project)
+        || given.any(|config| recall::is_in(&config));
+    !(is_forbidden || has_it || starts_with_one_of(arguments, &SUBCOMMANDS))
+}
+
+pub(super) fn arguments(
+    own: &[OsString],
+    settings: &[(&str, String)],
+    recall: Option<&RecallServer>,
+    files: &mut PrivateFiles,
+) -> Result<Vec<OsString>, Failure> {
+    let mut ours = Vec::new();
+    if !settings.is_empty() {
+        let env = Map::from_iter(settings.iter().map(|(key, url)| (key.to_string(), json!(url))));
+        ours.extend(["--settings".into(), files.add(".json", &json!({"env": env}).to_string())?]);
+    }
+    if let Some(recall) = recall {
+        // Both flags take a list, and only with `=` do they leave a prompt that follows them alone.
+        ours.push(OsString::from_iter([
+            "--mcp-config=".into(),
+            files.add(".json", &recall.config())?,
+        ]));
+        ours.push(format!("--allowedTools=mcp__{}__recall", recall::NAME).into());
+    }
+    Ok([&ours, own].concat())
 }
 
 #[cfg(test)]

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::running::CompactsAt;
 use super::variables::OPENAI;
-use super::{Configured, Place, Running, ask, folder, parse, read, tokens, values, variable};
+use super::{
+    Configured, Place, RecallServer, Running, ask, folder, parse, read, recall, tokens, values,
+    variable,
+};
 use crate::failure::Failure;
 
 const BUILT_IN: &str = "openai_base_url";
@@ -63,6 +66,8 @@ pub(super) async fn configured(
         ask(program, &["debug", "models", "--bundled"]).await.and_then(|json| parse(&json));
     configured.running = Running::marked_by(MARKS);
     configured.running.compacts_at = Some(compacts_at(&layers, &catalogue.unwrap_or_default()));
+    configured.takes_recall =
+        layers.iter().all(|layer| layer["mcp_servers"].get(recall::NAME).is_none());
     Ok(configured)
 }
 
@@ -103,9 +108,30 @@ fn built_in_url(home: &Path) -> Option<&'static str> {
 
 /// Ours go right after the user's last `-c`: the later one wins, and any after a subcommand
 /// discard all those before it.
-pub(super) fn arguments(own: &[OsString], settings: &[(&str, String)]) -> Vec<OsString> {
+pub(super) fn arguments(
+    own: &[OsString],
+    settings: &[(&str, String)],
+    recall: Option<&RecallServer>,
+) -> Vec<OsString> {
     let end = |at: usize| at + if OVERRIDE.iter().any(|flag| own[at] == *flag) { 2 } else { 1 };
     let (before, after) = own.split_at(values(own, &OVERRIDE).last().map_or(0, |(at, _)| end(*at)));
-    let ours = settings.iter().flat_map(|(key, url)| ["-c".into(), format!("{key}={url}").into()]);
+    let pairs = settings
+        .iter()
+        .map(|(key, url)| format!("{key}={url}"))
+        .chain(recall.into_iter().flat_map(registration));
+    let ours = pairs.flat_map(|pair| ["-c".into(), pair.into()]);
     before.iter().cloned().chain(ours).chain(after.iter().cloned()).collect()
+}
+
+/// These JSON values are TOML too. The variables go by name, since their values would show.
+fn registration(server: &RecallServer) -> [String; 5] {
+    [
+        ("command", json!(server.program)),
+        ("args", json!(["mcp"])),
+        ("env_vars", Value::from_iter(server.variables.keys().copied())),
+        // Otherwise Codex leaves the tool out of its requests, and folds cannot name it.
+        ("omit_tools_from", json!(["deferred", "code_mode"])),
+        ("default_tools_approval_mode", json!("approve")),
+    ]
+    .map(|(key, value)| format!("mcp_servers.{}.{key}={value}", recall::NAME))
 }

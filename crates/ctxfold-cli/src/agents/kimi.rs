@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Configured, Place, Running, folder, parse, read, tokens, values, variable};
+use super::{
+    Configured, Place, PrivateFiles, RecallServer, Running, ask, folder, parse, read, recall,
+    tokens, values, variable,
+};
 use crate::failure::Failure;
 
 /// Each variable, with the types of provider that it overrides.
@@ -14,13 +17,17 @@ const OVERRIDES: [(&str, &[&str]); 2] =
     [("KIMI_BASE_URL", &["kimi"]), ("OPENAI_BASE_URL", &["openai_legacy", "openai_responses"])];
 /// Kimi Code, which has the same command, takes a model from variables that start like this one.
 const KIMI_CODE: &str = "KIMI_MODEL_BASE_URL";
+const MCP_FILE: &str = "--mcp-config-file";
 const MARKS: &[(&str, &str)] = &[("user-agent", "KimiCLI/"), ("user-agent", "kimi-code-cli/")];
 /// The defaults of Kimi CLI 1.49.0 and Kimi Code 2.1.0.
 const TRIGGER_RATIO: f64 = 0.85;
 const RESERVED: usize = 50_000;
 const KIMI_CODE_WINDOW: usize = 262_144;
 
-pub(super) fn configured(arguments: &[OsString]) -> Result<Configured, Failure> {
+pub(super) async fn configured(
+    program: &[OsString],
+    arguments: &[OsString],
+) -> Result<Configured, Failure> {
     let last = |flags| values(arguments, flags).pop().map(|(_, value)| value);
     let config = match (last(&["--config"]), last(&["--config-file"])) {
         (Some(text), _) => parse(text).unwrap_or_default(),
@@ -41,7 +48,35 @@ pub(super) fn configured(arguments: &[OsString]) -> Result<Configured, Failure> 
     let in_use = if is_kimi_code { Some(KIMI_CODE) } else { overriding.map(|(name, _)| *name) };
     configured.in_use.extend(in_use.map(Place::Variable));
     configured.running = running(config, is_kimi_code);
+    let given =
+        values(arguments, &["--mcp-config"]).into_iter().filter_map(|(_, text)| parse(text));
+    let in_files = mcp_files(arguments).into_iter().filter_map(|file| read(&file).ok());
+    // Kimi Code has the same command and no such flag.
+    configured.takes_recall = !is_kimi_code
+        && !given.chain(in_files).any(|config| recall::is_in(&config))
+        && ask(program, &["--help"]).await.is_some_and(|help| help.contains("--mcp-config"));
     Ok(configured)
+}
+
+/// The MCP configurations that it would load.
+fn mcp_files(arguments: &[OsString]) -> Vec<PathBuf> {
+    let given =
+        Vec::from_iter(values(arguments, &[MCP_FILE]).into_iter().map(|(_, file)| file.into()));
+    let usual =
+        Some(folder("KIMI_SHARE_DIR", ".kimi").join("mcp.json")).filter(|file| file.exists());
+    if given.is_empty() { usual.into_iter().collect() } else { given }
+}
+
+pub(super) fn arguments(
+    own: &[OsString],
+    recall: Option<&RecallServer>,
+    files: &mut PrivateFiles,
+) -> Result<Vec<OsString>, Failure> {
+    let Some(recall) = recall else { return Ok(own.into()) };
+    // Once the flag is given, the user's usual file is loaded only if it is named too.
+    let usual = mcp_files(own).into_iter().filter(|_| values(own, &[MCP_FILE]).is_empty());
+    let all = usual.map(OsString::from).chain([files.add(".json", &recall.config())?]);
+    Ok(all.flat_map(|file| [MCP_FILE.into(), file]).chain(own.iter().cloned()).collect())
 }
 
 fn running(config: Value, is_kimi_code: bool) -> Running {

@@ -7,6 +7,9 @@ mod codex;
 mod env_files;
 mod kimi;
 mod opencode;
+mod pi;
+mod private_files;
+mod recall;
 mod running;
 mod variables;
 
@@ -20,10 +23,11 @@ use std::time::Duration;
 
 use ctxfold::Format;
 use ctxfold::internal::http::BaseUrl;
-use tempfile::NamedTempFile;
 use tokio::process::Command;
 
 use self::env_files::EnvFiles;
+use self::private_files::PrivateFiles;
+pub(crate) use self::recall::RecallServer;
 use self::running::Running;
 pub(crate) use self::variables::Api;
 use self::variables::{Destination, VARIABLES};
@@ -44,6 +48,7 @@ enum Agent {
     Codex,
     Kimi,
     Opencode,
+    Pi,
 }
 
 /// A base URL that the command would use.
@@ -74,6 +79,8 @@ struct Configured {
     /// The places that must stay as they are, and why.
     left_alone: Vec<(Place, String)>,
     running: Running,
+    /// Whether it can be given the recall tool for one run, and has none of ours yet.
+    takes_recall: bool,
 }
 
 /// What the user gave as `--upstream` and `--upstream-api`.
@@ -93,6 +100,7 @@ pub(crate) struct Launch<'a> {
     /// The places that the command may use and that get no proxy, and why.
     pub(crate) left_alone: Vec<(Place, String)>,
     pub(crate) running: Arc<Running>,
+    pub(crate) takes_recall: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -104,11 +112,12 @@ impl<'a> Launch<'a> {
         let found = find_agent(words);
         let agent = found.map(|(_, agent)| agent);
         let (program, arguments) = words.split_at(found.map_or(1, |(at, _)| at + 1));
-        let Configured { mut urls, in_use, mut left_alone, running } = match agent {
+        let Configured { mut urls, in_use, mut left_alone, running, takes_recall } = match agent {
             Some(Agent::Claude) => claude::configured(arguments),
             Some(Agent::Codex) => codex::configured(program, arguments).await?,
-            Some(Agent::Kimi) => kimi::configured(arguments)?,
+            Some(Agent::Kimi) => kimi::configured(program, arguments).await?,
             Some(Agent::Opencode) => opencode::configured(program, arguments).await,
+            Some(Agent::Pi) => pi::configured(program, arguments).await,
             None => Configured::default(),
         };
         for variable in &VARIABLES {
@@ -127,14 +136,15 @@ impl<'a> Launch<'a> {
         let mut routes = Vec::new();
         if let Some(Takeover { url, api }) = takeover {
             for place in taken_over(agent, api, in_use, &urls) {
-                urls.remove(&place);
+                let original = urls.remove(&place);
                 left_alone.retain(|(other, _)| *other != place);
-                let path = place.path(agent);
+                let path = place.path(agent, original.as_deref().unwrap_or(url));
                 routes.push(Route { place, upstream: url.into(), source: None, path });
             }
         }
         routes.extend(urls.into_iter().map(|(place, upstream)| {
-            let path = if has_unversioned_path(&upstream) { "" } else { place.path(agent) };
+            let path =
+                if has_unversioned_path(&upstream) { "" } else { place.path(agent, &upstream) };
             let source = match place {
                 Place::Variable(name) if agent.is_none() => env_files.source_of(name),
                 _ => None,
@@ -149,18 +159,20 @@ impl<'a> Launch<'a> {
             routes,
             left_alone,
             running: running.into(),
+            takes_recall,
         })
     }
 
-    /// The command, pointed at the proxy whose root `proxy_for` gives for each upstream. It may need
-    /// a file, which must last as long as it runs.
+    /// The command, pointed at the proxy whose root `proxy_for` gives for each upstream, and at `recall`.
+    /// Its files must last as long as it runs.
     pub(crate) fn command(
         &self,
         proxy_for: impl Fn(&str) -> String,
-    ) -> Result<(Command, Option<NamedTempFile>), Failure> {
+        recall: Option<&RecallServer>,
+    ) -> Result<(Command, PrivateFiles), Failure> {
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]);
-        let (mut settings, mut file) = (Vec::new(), None);
+        let (own, mut settings, mut files) = (self.arguments, Vec::new(), PrivateFiles::default());
         for Route { place, upstream, path, .. } in &self.routes {
             let url = proxy_for(upstream) + path;
             match place {
@@ -168,18 +180,19 @@ impl<'a> Launch<'a> {
                 Place::Setting(key) => settings.push((key.as_str(), url)),
             }
         }
-        match self.agent.filter(|_| !settings.is_empty()) {
+        match self.agent.filter(|_| !settings.is_empty() || recall.is_some()) {
             Some(Agent::Claude) => {
-                let path = file.insert(claude::settings_file(&settings)?).path();
-                command.arg("--settings").arg(path).args(self.arguments)
+                command.args(claude::arguments(own, &settings, recall, &mut files)?)
             }
-            Some(Agent::Codex) => command.args(codex::arguments(self.arguments, &settings)),
+            Some(Agent::Codex) => command.args(codex::arguments(own, &settings, recall)),
+            Some(Agent::Kimi) => command.args(kimi::arguments(own, recall, &mut files)?),
             Some(Agent::Opencode) => {
-                command.env(opencode::OVERLAY, opencode::overlay(&settings)).args(self.arguments)
+                command.env(opencode::OVERLAY, opencode::overlay(&settings, recall)).args(own)
             }
-            Some(Agent::Kimi) | None => command.args(self.arguments),
+            Some(Agent::Pi) => command.args(pi::arguments(own, &settings, recall, &mut files)?),
+            None => command.args(own),
         };
-        Ok((command, file))
+        Ok((command, files))
     }
 
     pub(crate) fn is_agent(&self) -> bool {
@@ -203,7 +216,7 @@ fn taken_over(
         Some(Agent::Claude) => Some(Api::Anthropic),
         Some(Agent::Codex) => Some(Api::OpenAi),
         Some(Agent::Kimi) => Some(Api::Kimi),
-        Some(Agent::Opencode) | None => None,
+        Some(Agent::Opencode | Agent::Pi) | None => None,
     };
     if !in_use.is_empty() && (api.is_none() || api == spoken) {
         return in_use;
@@ -215,10 +228,15 @@ fn taken_over(
 }
 
 impl Place {
-    /// What the client expects after the proxy's root.
-    fn path(&self, agent: Option<Agent>) -> &'static str {
+    /// What the client expects after the proxy's root, in place of `url`.
+    fn path(&self, agent: Option<Agent>, url: &str) -> &'static str {
         let variable = VARIABLES.iter().find(|variable| *self == Self::Variable(variable.name));
-        let of_agent = if agent == Some(Agent::Claude) { Api::Anthropic } else { Api::OpenAi };
+        let of_agent = match agent {
+            Some(Agent::Claude) => Api::Anthropic,
+            // Its providers speak either API, and only the URLs for OpenAI's end in a version.
+            Some(Agent::Pi) if !has_version(url) => Api::Anthropic,
+            _ => Api::OpenAi,
+        };
         variable.map_or(of_agent, |variable| variable.api).path()
     }
 }
@@ -234,9 +252,11 @@ impl fmt::Display for Place {
 
 /// A client adds no `/v1` to such a URL, so none may be added for it.
 fn has_unversioned_path(url: &str) -> bool {
-    let mut segments = url.trim_end_matches('/').split('/').skip(3).peekable();
-    segments.peek().is_some()
-        && !segments.any(|segment| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]))
+    url.trim_end_matches('/').split('/').nth(3).is_some() && !has_version(url)
+}
+
+fn has_version(url: &str) -> bool {
+    url.split('/').skip(3).any(|segment| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]))
 }
 
 fn find_agent(words: &[OsString]) -> Option<(usize, Agent)> {
@@ -258,6 +278,7 @@ fn find_agent(words: &[OsString]) -> Option<(usize, Agent)> {
         "codex" => Agent::Codex,
         "kimi" | "kimi-cli" => Agent::Kimi,
         "opencode" | "opencode-ai" => Agent::Opencode,
+        "pi" | "pi-coding-agent" => Agent::Pi,
         _ => return None,
     };
     Some((at, agent))
@@ -298,6 +319,10 @@ fn values<'a>(arguments: &'a [OsString], flags: &[&str]) -> Vec<(usize, &'a str)
     };
     let before_dashes = (0..arguments.len()).take_while(|at| arguments[*at] != "--");
     before_dashes.filter_map(|at| Some((at, value(at)?))).collect()
+}
+
+fn starts_with_one_of(arguments: &[OsString], subcommands: &[&str]) -> bool {
+    arguments.first().is_some_and(|first| subcommands.iter().any(|word| first == word))
 }
 
 /// A TOML or JSON file of an agent's; null if there is none.

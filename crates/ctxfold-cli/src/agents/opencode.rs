@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::{Api, Configured, Place, Running, ask, parse, tokens, values, variable};
+use super::{Api, Configured, Place, RecallServer, Running, ask, recall, tokens, values, variable};
 
 /// JSON that opencode lays over its configuration files.
 pub(super) const OVERLAY: &str = "OPENCODE_CONFIG_CONTENT";
@@ -38,7 +39,12 @@ pub(super) async fn configured(program: &[OsString], arguments: &[OsString]) -> 
                 Some("`opencode models --verbose` failed, so its windows are unknown".into())
         }
     }
-    Configured { urls: urls.collect(), in_use, running, ..Configured::default() }
+    let rules = config["permission"].as_object().into_iter().flatten();
+    let is_ruled_out = rules
+        .into_iter()
+        .any(|(tool, rule)| rule == "deny" && tool == "*" || tool.starts_with(recall::NAME));
+    let takes_recall = config["mcp"].get(recall::NAME).is_none() && !is_ruled_out;
+    Configured { urls: urls.collect(), in_use, running, takes_recall, ..Configured::default() }
 }
 
 /// The size at which version 1.19.5 compacts each model of a listing, in which a line with a model's name
@@ -76,22 +82,46 @@ pub(super) fn provider_of(api: Api) -> Option<Place> {
     }
 }
 
-pub(super) fn overlay(settings: &[(&str, String)]) -> String {
+pub(super) fn overlay(settings: &[(&str, String)], recall: Option<&RecallServer>) -> String {
     let mut overlay = own_overlay().unwrap_or_default();
     for (id, url) in settings {
-        let place =
-            ["provider", id, "options", "baseURL"].iter().fold(&mut overlay, |table, key| {
-                if !table.is_object() {
-                    *table = json!({});
-                }
-                &mut table[*key]
-            });
-        *place = json!(url);
+        set(&mut overlay, &["provider", id, "options", "baseURL"], &json!(url));
     }
-    overlay.to_string()
+    if let Some(RecallServer { program, variables }) = recall {
+        let server =
+            json!({"type": "local", "command": [program, "mcp"], "environment": variables});
+        set(&mut overlay, &["mcp", recall::NAME], &server);
+        // The order of the user's rules decides which wins, so theirs are not added to.
+        if !overlay.contains_key("permission") {
+            set(
+                &mut overlay,
+                &["permission", &format!("{}_recall", recall::NAME)],
+                &json!("allow"),
+            );
+        }
+    }
+    serde_json::to_string(&overlay).unwrap_or_default()
+}
+
+/// A JSON object whose values stay as the user wrote them, with their keys in their order.
+type Table = BTreeMap<String, Box<RawValue>>;
+
+fn set(table: &mut Table, path: &[&str], value: &Value) {
+    let Some((key, rest)) = path.split_first() else { return };
+    let new = if rest.is_empty() {
+        to_raw_value(value)
+    } else {
+        let mut inner = table
+            .get(*key)
+            .and_then(|own| serde_json::from_str(own.get()).ok())
+            .unwrap_or_default();
+        set(&mut inner, rest, value);
+        to_raw_value(&inner)
+    };
+    table.extend(new.map(|new| (key.to_string(), new)));
 }
 
 /// `None` if the user has one that ours cannot be merged with.
-fn own_overlay() -> Option<Value> {
-    variable(OVERLAY).map_or(Some(json!({})), |text| parse(&text))
+fn own_overlay() -> Option<Table> {
+    variable(OVERLAY).map_or(Some(Table::new()), |text| serde_json::from_str(&text).ok())
 }

@@ -96,7 +96,9 @@ impl Variable {
             VARIABLES.iter().filter(|other| other.api == self.api && other.name != self.name);
         match (agent, siblings.find(|other| is_set(other.name))) {
             (Some(Agent::Claude), _) if self.api == Api::Anthropic => Destination::Url(url.into()),
-            (Some(Agent::Claude | Agent::Codex | Agent::Kimi), _) => Destination::Unused,
+            (Some(Agent::Claude | Agent::Codex | Agent::Kimi | Agent::Pi), _) => {
+                Destination::Unused
+            }
             // A client that reads both may prefer this one, and would be turned to the vendor.
             (_, Some(other)) => Destination::Uncertain(format!("{} is set instead", other.name)),
             (None, _) if !keys.iter().any(|key| files.variable(key).is_some()) => {

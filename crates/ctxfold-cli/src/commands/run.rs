@@ -12,11 +12,12 @@ use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 use tracing_appender::non_blocking::WorkerGuard;
 
-use crate::agents::{Api, Launch, Takeover};
+use crate::agents::{Api, Launch, RecallServer, Takeover};
 use crate::failure::Failure;
 use crate::logging::log_to;
 use crate::owner::owner;
 use crate::proxy_flags::ProxyFlags;
+use crate::settings::parse_switch;
 use crate::signals::{Ending, Signals};
 use crate::store_flag::Place;
 use crate::terminal::tell;
@@ -34,6 +35,10 @@ pub(crate) struct Args {
     /// Append the proxy's log here [default: standard error, or on a terminal run.log beside the store]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+
+    /// Do not give a known agent the recall tool
+    #[arg(long, env = "CTXFOLD_NO_RECALL", value_parser = parse_switch)]
+    no_recall: bool,
 
     /// The command, after --
     #[arg(last = true, required = true, value_name = "COMMAND")]
@@ -55,6 +60,9 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     let mut owner = owner(&store, launch.has_urls_on_command_line())?;
     owner.agent = Some(launch.running.clone());
     let proxies = args.flags.proxies(&upstreams, Some(&owner)).await?;
+    let can_recall = launch.takes_recall
+        && !args.no_recall
+        && proxies.iter().any(|proxy| proxy.config().proxy.keep_messages);
     let (mut roots, mut uses, mut warnings) = (HashMap::new(), Vec::new(), Vec::new());
     for (proxy, upstream) in proxies.into_iter().zip(upstreams) {
         for route in launch.routes.iter().filter(|route| route.upstream == upstream) {
@@ -76,8 +84,14 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     if roots.is_empty() {
         tell("ctxfold: nothing will be compacted. Name the command's provider with --upstream.");
     }
-    let (mut command, _settings) = launch.command(|upstream| roots[upstream].clone())?;
-    point_to_folds(&mut command, &store, roots.values().next());
+    let way = way_to_folds(&store, roots.values().next());
+    let recall = can_recall.then(|| recall_server(way.clone())).flatten();
+    let (mut command, _files) =
+        launch.command(|upstream| roots[upstream].clone(), recall.as_ref())?;
+    command.env_remove("CTXFOLD_STORE").env_remove("CTXFOLD_PROXY").envs(way);
+    if let Place::Postgres { .. } = store {
+        command.env_remove("PGPASSWORD");
+    }
     bypass_web_proxy(&mut command, &launch);
     // A `run` that the command starts may be for another provider's key.
     command.env_remove("CTXFOLD_UPSTREAM").env_remove("CTXFOLD_UPSTREAM_API");
@@ -117,18 +131,24 @@ fn start_log(file: Option<&Path>, store: &Place) -> Result<WorkerGuard, Failure>
     Ok(log_to(file.map_err(|why| Failure::at(&path, why))?))
 }
 
-/// For `ctxfold mcp`. An agent may print its environment, and the database's password opens every
-/// caller's conversations, so for PostgreSQL the way to the folds is a proxy.
-fn point_to_folds(command: &mut Command, store: &Place, proxy: Option<&String>) {
-    match store {
-        Place::File(path) => command
-            .env("CTXFOLD_STORE", std::path::absolute(path).as_ref().unwrap_or(path))
-            .env_remove("CTXFOLD_PROXY"),
-        Place::Postgres { .. } => command
-            .envs(proxy.map(|root| ("CTXFOLD_PROXY", root)))
-            .env_remove("CTXFOLD_STORE")
-            .env_remove("PGPASSWORD"),
-    };
+/// The variable for `ctxfold mcp`. An agent may print its environment, and the database's password opens
+/// every caller's conversations, so for PostgreSQL the way to the folds is a proxy.
+fn way_to_folds(store: &Place, proxy: Option<&String>) -> Option<(&'static str, OsString)> {
+    Some(match store {
+        Place::File(path) => {
+            ("CTXFOLD_STORE", std::path::absolute(path).unwrap_or(path.clone()).into())
+        }
+        Place::Postgres { .. } => ("CTXFOLD_PROXY", proxy?.into()),
+    })
+}
+
+/// `None` if a path is not text, which no agent's settings could hold.
+fn recall_server(way: Option<(&'static str, OsString)>) -> Option<RecallServer> {
+    let (program, (name, value)) = (std::env::current_exe().ok()?, way?);
+    Some(RecallServer {
+        program: program.to_str()?.into(),
+        variables: [(name, value.into_string().ok()?)].into(),
+    })
 }
 
 /// A company's web proxy cannot reach ours on loopback.

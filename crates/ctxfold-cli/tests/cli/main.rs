@@ -21,6 +21,8 @@ mod run;
 mod run_agents;
 #[cfg(unix)]
 mod run_destinations;
+#[cfg(unix)]
+mod run_recall;
 mod saved_files;
 #[cfg(unix)]
 mod serve;

@@ -14,15 +14,22 @@ use crate::workplace::Workplace;
 
 const AGENT: &str = r#"#!/bin/sh
 [ "$1" = debug ] && exec cat resolved.json
+[ "$1" = --help ] && exec cat help.txt
+[ "$1" = --list-models ] && exec cat models.txt
 [ "$1" = models ] && exec cat models.txt
 (IFS='|'; echo "shown: $*|$OPENCODE_CONFIG_CONTENT|$KIMI_BASE_URL|$OPENAI_BASE_URL") >&2
 cat"#;
 
 fn agent(place: &Workplace, name: &str, files: &[(&str, String)]) -> Command {
-    agent_under(&["--window", "3k"], place, name, files)
+    agent_under(&["--window", "3k", "--no-recall"], place, name, files)
 }
 
-fn agent_under(flags: &[&str], place: &Workplace, name: &str, files: &[(&str, String)]) -> Command {
+pub(crate) fn agent_under(
+    flags: &[&str],
+    place: &Workplace,
+    name: &str,
+    files: &[(&str, String)],
+) -> Command {
     for (path, text) in files.iter().chain([&(name, AGENT.to_owned())]) {
         let path = place.folder.path().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -37,14 +44,14 @@ fn agent_under(flags: &[&str], place: &Workplace, name: &str, files: &[(&str, St
 }
 
 /// The agent's arguments, then the three variables.
-fn shown(command: &mut Command) -> (Running, Vec<String>) {
+pub(crate) fn shown(command: &mut Command) -> (Running, Vec<String>) {
     let mut running = Running::start(command);
     let words = running.word_after("shown:").split('|').map(Into::into).collect();
     (running, words)
 }
 
 #[track_caller]
-fn assert_leads_to(base_url: &str, provider: &Provider) {
+pub(crate) fn assert_leads_to(base_url: &str, provider: &Provider) {
     let before = provider.requests().len();
     handle_in(&post(&format!("{base_url}/chat/completions"), Api::Chat, &script()));
     assert_eq!(provider.requests().len(), before + 1);

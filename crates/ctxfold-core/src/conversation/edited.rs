@@ -85,10 +85,7 @@ impl Fold {
         let is_new = |message: &&Message| system(message).is_some_and(|own| !were.contains(&own));
         fold.carried.extend(folded.iter().filter(is_new).map(Message::unmarked));
 
-        let has_words = |message: &Message| {
-            message.role() == Role::User
-                || message.gist().prints.iter().any(|print| print.kind == Kind::Words)
-        };
+        let has_words = |message: &Message| message.role() == Role::User || message.has_words();
         let is_quoted =
             |at: &usize| folded.get(*at).is_some_and(|now| has_words(now) && !now.is_absent());
         for at in reworded.into_iter().filter(is_quoted) {

@@ -54,6 +54,11 @@ impl Fold {
         Self { handle, folded, cut, made_at, note, carried, clipped, clipped_for, summary, outline }
     }
 
+    pub(super) fn shows_the_same(&self, other: &Self) -> bool {
+        (self.made_at, self.cut, &self.note, &self.clipped)
+            == (other.made_at, other.cut, &other.note, &other.clipped)
+    }
+
     /// What recall finds this conversation by, if it is stored.
     pub fn handle(&self) -> Option<&str> {
         self.handle.as_deref()

@@ -15,6 +15,11 @@ pub(crate) const WORDS: &str = "The user's words";
 pub(crate) const LEDGER: &str = "Ledger";
 pub(crate) const LATEST: &str = "Latest messages";
 
+/// How a pointer starts, after the recall tool's name or without one.
+pub(super) const TOOL_HAS: &str = "` has all of message ";
+pub(super) const ORIGINAL_IS: &str = "the original is message ";
+pub(super) const STANDS_FOR: &str = "[ctxfold: compacted context] This stands for ";
+
 /// What a block's heading and fences cost, at most.
 pub(crate) const BLOCK_TOKENS: usize = 18;
 /// What the header, the sections' first lines and the end cost, at most.
@@ -35,8 +40,8 @@ impl Pointer {
     pub(crate) fn to(&self, number: usize) -> String {
         let handle = self.handle.as_ref().map(|h| format!(", handle {h}")).unwrap_or_default();
         match &self.recall_tool {
-            Some(tool) => format!("`{tool}` has all of message {number}{handle}"),
-            None => format!("the original is message {number}{handle}"),
+            Some(tool) => format!("`{tool}{TOOL_HAS}{number}{handle}"),
+            None => format!("{ORIGINAL_IS}{number}{handle}"),
         }
     }
 }
@@ -51,13 +56,13 @@ pub(crate) struct FoldText {
 impl FoldText {
     pub(crate) fn new(folded: usize, pointer: &Pointer) -> Self {
         let mut text = match folded {
-            0 | 1 => format!("{START} This stands for the start of the conversation"),
-            _ => format!("{START} This stands for messages 1 to {folded} of the conversation"),
+            0 | 1 => format!("{STANDS_FOR}the start of the conversation"),
+            _ => format!("{STANDS_FOR}messages 1 to {folded} of the conversation"),
         };
         let handle = pointer.handle.as_ref().map(|h| format!(" (handle {h})")).unwrap_or_default();
         text += &handle;
         if let Some(tool) = &pointer.recall_tool {
-            let _ = write!(text, ". Use the `{tool}` tool to search them or read one whole");
+            text += &advice(tool);
         }
         Self { text: text + ".\n", handle }
     }
@@ -89,6 +94,11 @@ impl FoldText {
     }
 }
 
+/// What the header says of the recall tool.
+pub(super) fn advice(tool: &str) -> String {
+    format!(". Use the `{tool}` tool to search them or read one whole")
+}
+
 /// A heading and its fenced text. The heading must be our own words.
 pub(crate) fn block(heading: &str, text: &str) -> String {
     format!("### {heading}\n{}", fenced(text))
@@ -114,10 +124,19 @@ pub(crate) struct Block<'a> {
 
 /// A note's blocks, and whatever was merged in after its end. `None` for any other text.
 pub(crate) fn read(text: &str) -> Option<(Vec<Block<'_>>, &str)> {
-    let mut rest = text.strip_prefix(START)?;
+    read_between(START, END, text)
+}
+
+/// The same for any text of ours that has blocks between a `start` and an `end`.
+pub(super) fn read_between<'a>(
+    start: &str,
+    end: &str,
+    text: &'a str,
+) -> Option<(Vec<Block<'a>>, &'a str)> {
+    let mut rest = text.strip_prefix(start)?;
     let (mut blocks, mut section, mut heading) = (Vec::new(), "", "");
     loop {
-        if let Some(after) = rest.strip_prefix(END) {
+        if let Some(after) = rest.strip_prefix(end) {
             return Some((blocks, after.trim_start_matches('\n')));
         }
         let line;

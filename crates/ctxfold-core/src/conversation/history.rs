@@ -1,9 +1,10 @@
 //! A conversation with its newest fold.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Fold, ViewSize, fold_text, pairing, view};
+use super::{Excerpts, Fold, ViewSize, fold_text, pairing, tool_mentions, view};
 use crate::error::Error;
 use crate::text::estimate_tokens;
 use crate::wire::{Format, Message, Role, ToolCall, tool, total_tokens};
@@ -30,6 +31,8 @@ pub struct History {
     /// What the ledger has worked out from the first messages. Only the ledger knows its type.
     pub(crate) index: Option<Arc<dyn Any + Send + Sync>>,
     fold: Option<Arc<Fold>>,
+    /// By the position of the message that they are shown beside. They last as long as the fold.
+    pub(super) excerpts: BTreeMap<usize, Excerpts>,
 }
 
 impl History {
@@ -48,6 +51,7 @@ impl History {
             program_calls: Vec::new(),
             index: None,
             fold: None,
+            excerpts: BTreeMap::new(),
         }
     }
 
@@ -87,6 +91,8 @@ impl History {
     /// folds tell the model of it.
     pub fn set_tools(&mut self, json: &str) {
         (self.tool_tokens, self.recall_tool) = tool::read_definitions(json);
+        let tool = self.recall_tool();
+        self.fold = self.fold.take().map(|fold| tool_mentions::naming(fold, tool.as_deref()));
     }
 
     /// Has every later fold carry `text` word for word.
@@ -99,10 +105,13 @@ impl History {
 
     /// Puts a fold of this conversation in force.
     pub fn apply(&mut self, fold: impl Into<Arc<Fold>>) -> Result<(), Error> {
-        let fold = fold.into();
+        let fold = tool_mentions::naming(fold.into(), self.recall_tool().as_deref());
         let foreign = fold.note.iter().any(|note| note.format() != self.format);
         if foreign || fold.made_at > self.len() || fold.folded < self.released {
             return Err(Error::Message("the fold was made for another conversation".into()));
+        }
+        if self.fold().is_none_or(|old| !old.shows_the_same(&fold)) {
+            self.excerpts.clear();
         }
         self.fold = Some(fold);
         Ok(())
@@ -110,13 +119,13 @@ impl History {
 
     /// What to send to the model: the fixed part, then the fold applied to the rest.
     pub fn view(&self) -> Vec<Message> {
-        view::project(self, self.fold())
+        view::project(self, self.fold(), &self.excerpts)
     }
 
     /// What the view would be with `fold` in force.
     #[doc(hidden)]
     pub fn view_with(&self, fold: &Fold) -> Vec<Message> {
-        view::project(self, Some(fold))
+        view::project(self, Some(fold), &BTreeMap::new())
     }
 
     /// The estimated size of a request with [`History::view`], tools included.

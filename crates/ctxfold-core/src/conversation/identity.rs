@@ -35,12 +35,7 @@ impl MessageId {
     #[doc(hidden)]
     #[must_use]
     pub fn then(self, message: &Message) -> Self {
-        let digest = message.shape.digest.get_or_init(|| {
-            let mut hasher = blake3::Hasher::new();
-            hash_normal_form(Node::trusted(message.json()), true, &mut hasher);
-            hasher.finalize().into()
-        });
-        Self(blake3::keyed_hash(&self.0, digest).into())
+        Self(blake3::keyed_hash(&self.0, message.digest()).into())
     }
 
     /// The id of `message` after this one, telling apart any two spellings of it.
@@ -48,6 +43,17 @@ impl MessageId {
     #[must_use]
     pub fn then_exactly(self, message: &Message) -> Self {
         Self(blake3::keyed_hash(&self.0, message.json().as_bytes()).into())
+    }
+}
+
+impl Message {
+    /// A hash that is the same however a client spells it.
+    pub(crate) fn digest(&self) -> &[u8; 32] {
+        self.shape.digest.get_or_init(|| {
+            let mut hasher = blake3::Hasher::new();
+            hash_normal_form(Node::trusted(self.json()), true, &mut hasher);
+            hasher.finalize().into()
+        })
     }
 }
 

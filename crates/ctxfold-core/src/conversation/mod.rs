@@ -2,6 +2,7 @@
 
 pub(crate) mod cuts;
 mod edited;
+pub(crate) mod excerpts;
 mod fold;
 pub(crate) mod fold_text;
 mod habits;
@@ -17,9 +18,12 @@ mod references;
 mod request;
 pub(crate) mod standing;
 mod stored_fold;
+mod tool_mentions;
 mod view;
 
 pub use cuts::count_turns;
+pub(crate) use excerpts::without_excerpts;
+pub use excerpts::{ExcerptPlace, Excerpts};
 pub use fold::{Fold, Summary};
 pub use habits::{Habits, Watch};
 pub use history::History;

@@ -84,13 +84,15 @@ impl History {
     /// be sent again, even if they share their message with results.
     pub(crate) fn to_summarise(&self) -> usize {
         let settled = self.before(self.settled());
-        let has_words = |last: &Message| {
-            last.role() == Role::Tool
-                && last.gist().prints.iter().any(|print| print.kind == Kind::Words)
-        };
+        let has_words = |last: &Message| last.role() == Role::Tool && last.has_words();
         let step =
             || cuts::legal(settled).pop().map_or(0, |start| cuts::settled(&settled[..start]));
         self.released() + if settled.last().is_some_and(has_words) { step() } else { settled.len() }
+    }
+
+    /// How many messages come before those that the model has yet to answer.
+    pub fn newest(&self) -> usize {
+        self.released() + cuts::newest(self.since(0))
     }
 
     /// How many messages the next request is likely to start with too.

@@ -5,7 +5,9 @@
 //! view      S  [ fold text ]   A T  A T
 //! ```
 
-use crate::conversation::{Fold, History, pairing};
+use std::collections::BTreeMap;
+
+use crate::conversation::{Excerpts, Fold, History, pairing};
 use crate::wire::{Message, Role};
 
 /// The estimated size of a view.
@@ -31,7 +33,11 @@ impl ViewSize {
     }
 }
 
-pub(crate) fn project(history: &History, fold: Option<&Fold>) -> Vec<Message> {
+pub(crate) fn project(
+    history: &History,
+    fold: Option<&Fold>,
+    excerpts: &BTreeMap<usize, Excerpts>,
+) -> Vec<Message> {
     let mut view = history.fixed().to_vec();
     let Some(fold) = fold else {
         view.extend(pairing::repair(history.since(0)));
@@ -43,6 +49,11 @@ pub(crate) fn project(history: &History, fold: Option<&Fold>) -> Vec<Message> {
         if let Some(kept) = position.checked_sub(fold.cut).and_then(|at| tail.get_mut(at)) {
             *kept = clipped.marked_like(Some(kept));
         }
+    }
+    for (position, excerpts) in excerpts.range(fold.cut..) {
+        tail.get_mut(position - fold.cut)
+            .into_iter()
+            .for_each(|kept| *kept = excerpts.added_to(kept));
     }
     let mut rest = pairing::repair(&tail);
 

@@ -114,20 +114,31 @@ impl Meter {
 
     pub(crate) fn count_estimate(&self, estimate: usize) -> usize {
         match self.anchor {
-            Some((measured, reported)) if estimate >= measured => reported
-                .saturating_add(((estimate - measured) as f64 * self.ratio()).ceil() as usize),
+            Some((measured, reported)) if estimate >= measured => {
+                reported.saturating_add(self.added(estimate - measured))
+            }
             _ => self.scaled(estimate),
         }
     }
 
     /// The count of a view that was never measured.
     pub(crate) fn scaled(&self, estimate: usize) -> usize {
-        self.unseen.saturating_add((estimate as f64 * self.ratio()).ceil() as usize)
+        self.unseen.saturating_add(self.added(estimate))
     }
 
     /// The largest estimate whose count is within `tokens`.
     pub(crate) fn estimate_for(&self, tokens: usize) -> usize {
-        (tokens.saturating_sub(self.unseen) as f64 / self.ratio()) as usize
+        self.estimate_of_added(tokens.saturating_sub(self.unseen))
+    }
+
+    /// What text of this estimate adds to the count.
+    pub(crate) fn added(&self, estimate: usize) -> usize {
+        (estimate as f64 * self.ratio()).ceil() as usize
+    }
+
+    /// The largest estimate that adds no more than `tokens`.
+    pub(crate) fn estimate_of_added(&self, tokens: usize) -> usize {
+        (tokens as f64 / self.ratio()) as usize
     }
 
     fn ratio(&self) -> f64 {

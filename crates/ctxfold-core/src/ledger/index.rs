@@ -17,9 +17,9 @@ use super::observe::oversized::bounded;
 use super::observe::record::{Kind, Passage, Record, Source};
 use super::observe::remarks::{RemarkKind, Remarks};
 use super::observe::words::{Speaker, Word, Words};
-use crate::conversation::fold_text;
 use crate::conversation::passages::plain_name;
 use crate::conversation::standing::StandingMessages;
+use crate::conversation::{fold_text, without_excerpts};
 use crate::text::tags::split_notes;
 use crate::text::{fingerprint, one_line};
 use crate::wire::part::{Part, plain_text};
@@ -179,7 +179,7 @@ impl Index {
                 }
                 Part::Text(text) => {
                     let text = text.text();
-                    let text = self.inherit(&text).unwrap_or(&text);
+                    let text = without_excerpts(self.inherit(&text).unwrap_or(&text));
                     let (own, notes) = if self.words.is_opening() {
                         (text, Vec::new())
                     } else {

@@ -1,10 +1,16 @@
-//! Finding and reading messages. A search reads every message once and keeps no index, so all
+//! Finding and reading messages, for the recall tool and for excerpts. Both take the same terms from a
+//! query and rank by the same formula. The tool reads every message once and keeps no index, so all
 //! stores and plain files give the same answers, and any substring in any script can be found.
 
+mod excerpts;
+mod language;
 mod pages;
 mod query;
+mod ranking;
 mod search;
+mod terms;
 
+pub use excerpts::{Matches, PassageIndex, add_excerpts, users_words};
 pub use pages::{hits_page, message_page};
 pub use query::Query;
 pub use search::Search;

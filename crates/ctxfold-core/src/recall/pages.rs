@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::{Display, Write};
 use std::ops::Range;
 
+use super::terms::members;
 use super::{MARK, Query, readable, searchable, speaker};
 use crate::text::clip::start_within;
 use crate::text::{estimate_tokens, fenced, head, tail};
@@ -56,7 +57,7 @@ pub fn hits_page(
     };
     let room = (tokens.saturating_sub(frame) / hits.len()).saturating_sub(HIT_FRAME_TOKENS);
     for (number, message) in hits {
-        let shown = excerpt(query, &searchable(message), room);
+        let shown = best_lines(query, &searchable(message), room);
         let place = page_of(query, message, tokens)
             .map(|page| format!(", on its page {page}"))
             .unwrap_or_default();
@@ -86,13 +87,12 @@ fn fenceable(text: &str, room: usize) -> &str {
 }
 
 /// The best lines within `room`. What surrounds a match gives way before the match does.
-fn excerpt(query: &Query, text: &str, room: usize) -> String {
+fn best_lines(query: &Query, text: &str, room: usize) -> String {
     let mut bytes = LINE_BYTES;
     loop {
         let lines = matching_lines(query, text, bytes).join("\n");
         let shown = fenceable(&lines, room);
-        if bytes == 0
-            || [&query.phrase].into_iter().chain(&query.terms).any(|term| term.is_match(shown))
+        if bytes == 0 || query.phrase.is_match(shown) || query.terms.matcher().terms_in(shown) != 0
         {
             return shown.into();
         }
@@ -104,26 +104,34 @@ fn excerpt(query: &Query, text: &str, room: usize) -> String {
 fn page_of(query: &Query, message: &Message, tokens: usize) -> Option<usize> {
     let text =
         Some(message).filter(|message| message.tokens() + FRAME_TOKENS > tokens).map(readable)?;
-    let rarest = || {
-        query
-            .terms
-            .iter()
-            .filter(|term| term.is_match(&text))
-            .min_by_key(|term| term.find_iter(&text).take(MATCHES_PER_TERM).count())
-    };
-    let at = query.phrase.find(&text).or_else(|| rarest()?.find(&text))?.start();
+    let rarest =
+        || places_of_terms(query, &text).into_iter().min_by_key(Vec::len)?.first().cloned();
+    let at = query.phrase.find(&text).map(|found| found.range()).or_else(rarest)?.start;
     Some(pages(&text, tokens).iter().position(|page| page.contains(&at))? + 1)
+}
+
+/// The first places of each term that `text` has.
+fn places_of_terms(query: &Query, text: &str) -> Vec<Vec<Range<usize>>> {
+    let mut places = vec![Vec::new(); query.terms.list().len()];
+    query.terms.matcher().each_match(text, |terms, place| {
+        for term in members(terms) {
+            let is_full = places[term].len() == MATCHES_PER_TERM;
+            places[term].extend((!is_full).then(|| place.clone()));
+        }
+    });
+    places.retain(|of_term| !of_term.is_empty());
+    places
 }
 
 /// The stretches of `text` with most of the query in them, the best first.
 fn matching_lines(query: &Query, text: &str, bytes: usize) -> Vec<String> {
-    let patterns = || [&query.phrase].into_iter().chain(&query.terms);
-    let found = patterns().flat_map(|pattern| pattern.find_iter(text).take(MATCHES_PER_TERM));
-    let mut spans: Vec<Range<usize>> =
-        found.map(|found| around(text, found.range(), bytes)).collect();
-    let worth = |span: &Range<usize>| {
+    let phrases = query.phrase.find_iter(text).take(MATCHES_PER_TERM).map(|found| found.range());
+    let found = phrases.chain(places_of_terms(query, text).into_iter().flatten());
+    let mut spans = Vec::from_iter(found.map(|found| around(text, found, bytes)));
+    let mut matcher = query.terms.matcher();
+    let mut worth = |span: &Range<usize>| {
         let line = &text[span.clone()];
-        (query.phrase.is_match(line), query.terms.iter().filter(|term| term.is_match(line)).count())
+        (query.phrase.is_match(line), matcher.terms_in(line).count_ones())
     };
     spans.sort_by_cached_key(|span| (Reverse(worth(span)), span.start));
     let mut chosen: Vec<Range<usize>> = Vec::new();

@@ -2,17 +2,20 @@
 
 use regex::{Regex, RegexBuilder};
 
+use super::terms::{TermSet, Terms, members};
 use crate::text::head;
+use crate::text::words::is_unspaced;
 
 const MAX_BYTES: usize = 600;
-const MAX_TERMS: usize = 24;
 
 /// What to look for.
 #[derive(Debug)]
 pub struct Query {
     /// All of it, with any white space between its words.
     pub(super) phrase: Regex,
-    pub(super) terms: Vec<Regex>,
+    pub(super) terms: Terms,
+    /// A text matches if it has all the terms of one of these.
+    groups: Vec<TermSet>,
 }
 
 /// How a text has the whole query, from worst to best.
@@ -25,6 +28,28 @@ pub(super) enum Phrase {
 }
 
 impl Query {
+    /// `None` if the text is blank.
+    pub fn new(text: &str) -> Option<Self> {
+        let text = Some(head(text.trim(), MAX_BYTES)).filter(|text| !text.is_empty())?;
+        let quoted = text
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
+            .filter(|inner| !inner.trim().is_empty());
+        let words = Vec::from_iter(quoted.unwrap_or(text).split_whitespace().map(regex::escape));
+        let phrase = RegexBuilder::new(&words.join(r"\s+")).case_insensitive(true).build().ok()?;
+        let terms = Terms::of(text, &[]);
+        let groups = text
+            .split_whitespace()
+            .flat_map(|token| groups_of(token, &terms))
+            .filter(|set| *set != 0)
+            .collect();
+        Some(Self { phrase, terms, groups })
+    }
+
+    pub(super) fn is_met_by(&self, terms: TermSet) -> bool {
+        self.groups.iter().any(|group| terms & group == *group)
+    }
+
     pub(super) fn phrase_in(&self, text: &str) -> Phrase {
         let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let mut best = Phrase::Absent;
@@ -40,44 +65,20 @@ impl Query {
         }
         best
     }
-
-    /// `None` if the text is blank.
-    pub fn new(text: &str) -> Option<Self> {
-        let words: Vec<&str> = head(text.trim(), MAX_BYTES).split_whitespace().collect();
-        let mut terms: Vec<String> = Vec::new();
-        for term in words.iter().flat_map(|word| terms_of(word)).map(str::to_lowercase) {
-            if terms.len() < MAX_TERMS && !terms.contains(&term) {
-                terms.push(term);
-            }
-        }
-        let joined = words.join(" ");
-        let quoted = joined
-            .strip_prefix('"')
-            .and_then(|rest| rest.strip_suffix('"'))
-            .filter(|inner| !inner.trim().is_empty());
-        let phrase: Vec<String> =
-            quoted.unwrap_or(&joined).split_whitespace().map(regex::escape).collect();
-        let terms = terms.iter().filter_map(|term| caseless(&regex::escape(term))).collect();
-        Some(Self { phrase: caseless(&phrase.join(r"\s+")).filter(|_| !words.is_empty())?, terms })
-    }
 }
 
-fn caseless(pattern: &str) -> Option<Regex> {
-    RegexBuilder::new(pattern).case_insensitive(true).build().ok()
-}
-
-/// A word without the punctuation around it. Chinese and Japanese have no spaces, so there each
-/// pair of neighbouring characters is a term.
-fn terms_of(word: &str) -> Vec<&str> {
-    let is_unspaced = |c: char| matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}');
-    let is_edge = |c: char| !c.is_alphanumeric() && c != '_';
-    let spaced = word.split(is_unspaced).map(|part| part.trim_matches(is_edge));
-    let mut terms: Vec<&str> = spaced.filter(|part| !part.is_empty()).collect();
-    for run in word.split(|c| !is_unspaced(c)).filter(|run| !run.is_empty()) {
-        let mut bounds: Vec<usize> = run.char_indices().map(|(at, _)| at).collect();
-        bounds.push(run.len());
-        let pairs = bounds.windows(3).map(|bounds| &run[bounds[0]..bounds[2]]);
-        terms.extend(pairs.chain((bounds.len() == 2).then_some(run)));
+/// A path or a name such as `src/max_len.rs` needs all of its parts, since any one of them is everywhere.
+/// Text without spaces is a whole sentence, and needs only one of its terms.
+fn groups_of(token: &str, terms: &Terms) -> Vec<TermSet> {
+    let mut words = Vec::new();
+    terms.matcher().each_match(token, |set, place| words.push((set, place)));
+    if token.contains(is_unspaced) {
+        return words.into_iter().flat_map(|(set, _)| members(set)).map(|term| 1 << term).collect();
     }
-    terms
+    // A word comes just before its parts, and they all lie within it.
+    let has_parts =
+        |at: usize| words.get(at + 1).is_some_and(|(_, next)| next.end <= words[at].1.end);
+    // Terms are longest first, so a word's own comes before those that it only starts with.
+    let own = |at: usize| members(words[at].0).next().map_or(0, |term| 1 << term);
+    vec![(0..words.len()).filter(|at| !has_parts(*at)).fold(0, |group, at| group | own(at))]
 }

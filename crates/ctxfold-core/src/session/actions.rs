@@ -16,6 +16,8 @@ pub struct Settings {
     pub auto: bool,
     /// When summaries are written.
     pub summaries: Summaries,
+    /// Whether folded passages are shown beside the user's messages.
+    pub excerpts: bool,
     /// The size to assume for the reply to a request that has no output cap.
     pub uncapped_reply: Option<usize>,
     /// Whether the front end sends the view itself. If so, a message that may be too large is tried whole.
@@ -78,6 +80,8 @@ impl SharedModel {
 pub enum Action {
     /// Make a fold, save it and put it in force. Then call `folded`.
     Fold(FoldOrder),
+    /// Search the folded messages, and show what is found. Then call `excerpted`.
+    Excerpt(ExcerptOrder),
     /// Send the view. Then call `accepted` or `refused`.
     Send(Call),
     /// The step is over. If there is an order, start that summary in the background.
@@ -100,6 +104,15 @@ pub struct FoldOrder {
     /// Whether it answers an error that may not be about size at all. Such a fold is worth keeping
     /// only if the provider accepts it.
     pub is_guess: bool,
+}
+
+/// Excerpts to show, in place of any that their message has.
+#[derive(Clone, Copy, Debug)]
+pub struct ExcerptOrder {
+    /// How many messages come before the one to search with.
+    pub position: usize,
+    /// What they may take. With 0 the message gets none.
+    pub tokens: usize,
 }
 
 /// How a fold ended.

@@ -5,16 +5,17 @@
 //!
 //! ```text
 //!                        refused as too long, or for its signed reasoning
-//!                          ┌─────────────────────────────┐
-//!                          ▼                             │
-//! begin ── at trigger ──► Fold ─────────────────────►  Send ── accepted ──► Done, perhaps with a summary to start
-//!   └───── under the trigger ────────────────────────────▲
+//!                          ┌─────────────────────────┐
+//!                          ▼                         │
+//! begin ── at trigger ──► Fold ──► Excerpt ───────► Send ── accepted ──► Done, perhaps with a summary to start
+//!   └───── under the trigger ─────────▲
 //! ```
 //!
 //! A session does not hold the history. A front end that gets a whole conversation at each step
 //! makes a session for each, and passes on only what is [`Carried`].
 
 mod actions;
+mod excerpts;
 mod recovery;
 mod summary_backoff;
 mod window;
@@ -22,8 +23,8 @@ mod window;
 use std::time::SystemTime;
 
 pub use actions::{
-    Action, Call, Carried, FoldEnd, FoldOrder, ModelFacts, Settings, SharedModel, Summaries,
-    TooSmall,
+    Action, Call, Carried, ExcerptOrder, FoldEnd, FoldOrder, ModelFacts, Settings, SharedModel,
+    Summaries, TooSmall,
 };
 pub use summary_backoff::SummaryBackoff;
 pub use window::{Evidence, LEARNT_WINDOW_LIFETIME, LEAST_WINDOW, LearntWindow, WindowSearch};
@@ -64,6 +65,8 @@ struct Step {
     cap: OutputCap,
     /// Whether the view and the cap must be those of the step before.
     repeats: bool,
+    /// The position of the message that this step has added excerpts to.
+    excerpted: Option<usize>,
     last_call: Option<Call>,
     recovery: Recovery,
 }
@@ -72,6 +75,8 @@ struct Step {
 enum Next {
     CheckTrigger,
     Fold(Reason),
+    CheckExcerpts,
+    Excerpt(ExcerptOrder),
     Send,
     CheckSummary,
     End(Action),
@@ -126,12 +131,23 @@ impl Session {
         let budget = self.budget();
         match self.step.next {
             Next::CheckTrigger => {
-                let is_due = self.settings.auto && budget.is_due_at(history, size.estimate);
+                let counted = self.call(size).tokens.saturating_sub(self.uncounted_tokens(history));
+                let is_due = self.settings.auto
+                    && budget.should_compact(counted)
+                    && budget.is_due_at(history, size.estimate);
                 let reached = budget.first_threshold().filter(|_| is_due);
-                self.step.next = reached.map_or(Next::Send, |at| Next::Fold(Reason::Reached(at)));
+                self.step.next =
+                    reached.map_or(Next::CheckExcerpts, |at| Next::Fold(Reason::Reached(at)));
                 self.poll(history, size)
             }
             Next::Fold(reason) => Action::Fold(self.fold_order(reason, history)),
+            Next::CheckExcerpts => {
+                let order = self.excerpt_order(history);
+                self.step.excerpted = order.map(|order| order.position);
+                self.step.next = order.map_or(Next::Send, Next::Excerpt);
+                self.poll(history, size)
+            }
+            Next::Excerpt(order) => Action::Excerpt(order),
             Next::Send => Action::Send(*self.step.last_call.insert(self.call(size))),
             Next::CheckSummary => {
                 self.step.next = Next::End(Action::Done(None));
@@ -172,13 +188,13 @@ impl Session {
             .window()
             .is_none_or(|window| self.call(size).tokens + budget.reserve() <= window);
         self.step.next = match (self.step.next, end) {
-            (_, FoldEnd::Made) => Next::Send,
+            (_, FoldEnd::Made) => Next::CheckExcerpts,
             (Next::Fold(Reason::Overflow), _) => self.after_no_fold_for_overflow(end),
             (Next::Fold(Reason::Signature), FoldEnd::Unchanged) => {
                 Next::End(Action::FailWithRefusal)
             }
             (Next::Fold(Reason::Reached(_)), FoldEnd::Failed) if fits => Next::Send,
-            (_, FoldEnd::Unchanged) => Next::Send,
+            (_, FoldEnd::Unchanged) => Next::CheckExcerpts,
             (_, FoldEnd::Failed) => Next::End(Action::FailWithFold),
         };
     }
@@ -308,6 +324,7 @@ impl Step {
             fold_at: None,
             repeats: false,
             cap,
+            excerpted: None,
             last_call: None,
             recovery,
         }

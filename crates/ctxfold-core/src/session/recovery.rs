@@ -33,6 +33,12 @@ pub(super) struct Recovery {
 impl Session {
     /// Takes the provider's answer to an [`Action::Send`] that failed.
     pub fn refused(&mut self, error: &ModelError, history: &History) {
+        if let ModelError::Overflow { window, .. } = error
+            && let Some(order) = self.retraction(history, *window)
+        {
+            self.step.next = Next::Excerpt(order);
+            return;
+        }
         let recovery = &mut self.step.recovery;
         let cure =
             match (error, self.step.last_call.filter(|_| self.settings.auto && !self.step.repeats))

@@ -7,6 +7,7 @@ pub(crate) mod secrets;
 pub(crate) mod sentences;
 mod shares;
 pub(crate) mod tags;
+pub(crate) mod words;
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;

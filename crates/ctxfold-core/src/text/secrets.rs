@@ -7,10 +7,12 @@ use leakguard::{Kind, Redactor};
 use regex::bytes::Regex;
 
 use super::notable_lines::pattern;
-use super::tail;
+use super::{head, tail};
 use crate::json::splice;
 
 const MASK: &str = "[secret]";
+/// The longest secret is a private key, which takes up to 3.3 kB.
+const CONTEXT_BYTES: usize = 3500;
 
 /// The kinds of key that can be told by their form.
 static BY_FORM: LazyLock<Redactor> = LazyLock::new(|| {
@@ -82,12 +84,32 @@ pub(crate) fn masked_unless(text: &str, wanted: impl Fn(&str) -> bool) -> String
         splice(text, unwanted.map(|range| (range, MASK)).collect())
     };
     let text = mask(text, by_form(text));
+    mask(&text, by_context(&text))
+}
+
+/// The `part` of `text`, masked. What shows that it holds a secret may stand outside it.
+pub(crate) fn masked_part(text: &str, part: Range<usize>) -> String {
+    let from = part.start - tail(&text[..part.start], CONTEXT_BYTES).len();
+    let around = &text[from..part.end + head(&text[part.end..], CONTEXT_BYTES).len()];
+    let mut found = [by_form(around), by_context(around)].concat();
+    found.sort_by_key(|secret| secret.start);
+    let (mut masked, mut next) = (String::new(), part.start);
+    for (start, end) in found.into_iter().map(|secret| (from + secret.start, from + secret.end)) {
+        if end > next && start < part.end {
+            masked.extend([&text[next..start.max(next)], MASK]);
+            next = end.min(part.end);
+        }
+    }
+    masked + &text[next..part.end]
+}
+
+fn by_context(text: &str) -> Vec<Range<usize>> {
     let secret = |found: regex::bytes::Captures| {
         let secret = found.iter().skip(1).flatten().next()?.range();
         let name = tail(text.get(..secret.start)?, NAME_BYTES);
         (!HARMLESS.is_match(name.as_bytes())).then_some(secret)
     };
-    mask(&text, BY_CONTEXT.captures_iter(text.as_bytes()).filter_map(secret).collect())
+    BY_CONTEXT.captures_iter(text.as_bytes()).filter_map(secret).collect()
 }
 
 /// Looking for each form is slow, so only the lines that could hold one are searched.

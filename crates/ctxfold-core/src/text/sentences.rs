@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::words::is_unspaced;
 use super::{estimate_tokens, head, tail};
 
 /// A text this short is kept whole or not at all.
@@ -158,7 +159,7 @@ fn sentences(text: &str) -> Vec<Sentence> {
     ranges.into_iter().map(|range| Sentence::new(text, trimmed(range))).collect()
 }
 
-fn has_literal(text: &str) -> bool {
+pub(crate) fn has_literal(text: &str) -> bool {
     let mut before = ' ';
     text.chars().any(|c| {
         let opens_quote = "'\"‘“«„".contains(c) && !before.is_alphanumeric();
@@ -178,7 +179,6 @@ pub(crate) struct Term {
 
 /// The terms of `text`. Numbers are none, so texts that differ only by a clock have the same terms.
 pub(crate) fn terms(text: &str) -> impl Iterator<Item = Term> {
-    let is_unspaced = |c: char| matches!(c, '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{d7ff}');
     let mix = |key: u64, c: char| (key ^ u64::from(c)).wrapping_mul(0x0100_0000_01b3);
     let (mut key, mut letters, mut before) = (0, 0, None);
     text.chars().chain([' ']).filter_map(move |c| {

@@ -20,6 +20,27 @@ impl Message {
         Self::built(self.format(), self.fields().with("content", Some(&array(blocks))))
     }
 
+    /// This message with `text`, which takes `tokens`, ahead of its own words and after any results.
+    pub(crate) fn with_text_first(&self, text: &str, tokens: usize) -> Self {
+        let (wire, parts) = (self.format().wire(), self.parts());
+        let json = match &parts[..] {
+            [Part::Text(own)] if wire.prefers_strings() => {
+                let joined = quote(&format!("{text}\n\n{}", own.text()));
+                splice(self.json(), vec![(own.span_in(self.json()), joined)])
+            }
+            _ => {
+                let mut blocks = self.blocks();
+                let results = parts.iter().rposition(|part| matches!(part, Part::Result(_)));
+                blocks.insert(
+                    results.map_or(0, |at| at + 1).min(blocks.len()),
+                    wire.text_block(text),
+                );
+                self.fields().with("content", Some(&array(&blocks)))
+            }
+        };
+        self.grown(json, tokens)
+    }
+
     /// This message with the content of `first` ahead of its own.
     pub(crate) fn after(&self, first: &Self) -> Self {
         if self.format().wire().prefers_strings()

@@ -67,6 +67,11 @@ impl Message {
     pub(crate) fn gist(&self) -> &Gist {
         self.shape.gist.get_or_init(|| Box::new(Gist::of(self)))
     }
+
+    /// Whether it says something in the user's role, beside results and reminders.
+    pub(crate) fn has_words(&self) -> bool {
+        self.gist().prints.iter().any(|print| print.kind == Kind::Words)
+    }
 }
 
 impl Gist {

@@ -165,6 +165,13 @@ impl Message {
         Self::within(format, &Arc::new(json), span).expect("built messages are well formed")
     }
 
+    /// This message as `json`, which only adds `tokens` of text. That saves reading it again at every step.
+    pub(super) fn grown(&self, json: String, tokens: usize) -> Self {
+        let (tokens, (gist, digest)) = (self.tokens() + tokens, Default::default());
+        let shape = Arc::new(Shape { tokens, gist, digest, ..Shape::clone(&self.shape) });
+        Self { span: 0..json.len(), source: Arc::new(json), shape }
+    }
+
     /// A copy that does not keep a whole file or request body alive.
     pub(crate) fn detached(&self) -> Self {
         if self.span.len() == self.source.len() {

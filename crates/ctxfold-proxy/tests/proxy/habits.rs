@@ -46,9 +46,10 @@ fn last_view(provider: &Provider) -> String {
 async fn a_habit_costs_few_folds_and_neither_the_summary_nor_a_second_copy() {
     let script = chat(18);
     let mut apis = Api::ALL.into_iter().cycle();
-    let usual = walk(&Setup::of(&summarising(NOTE)).start().await, Api::Chat, script.prefixes())
-        .await
-        .len();
+    let usual =
+        walk(&Setup::of(&summarising(NOTE)).config("").start().await, Api::Chat, script.prefixes())
+            .await
+            .len();
     for (habit, api) in Habit::ALL.into_iter().zip(&mut apis) {
         let provider = summarising(NOTE);
         let setup = Setup::of(&provider).config("");
@@ -197,7 +198,7 @@ async fn the_history_before_claude_codes_own_compaction_can_be_recalled() {
     compact(session(3)).await;
     send(continued.clone()).await;
     let first = last(&provider);
-    let handle = first.text().split("with the handle ").nth(1).unwrap()[..16].to_owned();
+    let handle = first.text().split("under the handle ").nth(1).unwrap()[..16].to_owned();
     let recall = Recall::of_handle(setup.store.clone(), &handle).await.unwrap();
     assert!(recall.message(7).await.unwrap().text().starts_with(&session(3).turns[7].text));
 

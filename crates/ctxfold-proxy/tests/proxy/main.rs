@@ -2,6 +2,7 @@
 
 mod counts;
 mod errors;
+mod excerpts;
 mod folds;
 mod forwarding;
 mod gate;

@@ -163,6 +163,17 @@ impl Script {
         self
     }
 
+    /// Has each later message of the user's ask about the turn that came half as far into the script.
+    pub fn asking(mut self) -> Self {
+        let first_reply = self.turns.iter().position(|turn| turn.role == Role::Assistant);
+        for at in first_reply.unwrap_or(self.turns.len())..self.turns.len() {
+            if self.turns[at].role == Role::User {
+                self.turns[at].text = format!("What did {} say?", self.turns[at / 2].marker);
+            }
+        }
+        self
+    }
+
     /// Sets a field of the body.
     pub fn field(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.extra.insert(name.into(), value.into());

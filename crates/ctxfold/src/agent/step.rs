@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use backon::ExponentialBackoff;
-use ctxfold_core::session::{Call, FoldOrder, Session, Settings, SharedModel, Summaries};
+use ctxfold_core::session::{
+    Call, ExcerptOrder, FoldOrder, Session, Settings, SharedModel, Summaries,
+};
 use ctxfold_core::wire::client_for;
 use ctxfold_core::{History, Message, Reply, Role, Stop};
 
 use super::{Agent, Event};
-use crate::driver::{FrontEnd, StepEnd, run_step, session_settings};
+use crate::driver::{FrontEnd, StepEnd, run_step};
 use crate::model::retry_pauses;
 use crate::{CompactOptions, CompactionResult, Compactor, Error, ModelError, Prompt};
 
@@ -30,7 +32,7 @@ struct Step<'a> {
 }
 
 pub(super) fn new_session(compactor: &Compactor) -> Session {
-    let settings = session_settings(compactor, Summaries::AtTheFold);
+    let settings = compactor.session_settings(Summaries::AtTheFold);
     let uncapped_reply = Some(UNCAPPED_REPLY_TOKENS);
     Session::new(
         Settings { uncapped_reply, hears_refusals: true, ..settings },
@@ -112,6 +114,11 @@ impl FrontEnd for Step<'_> {
     async fn fold(&mut self, order: FoldOrder) -> Result<bool, Error> {
         self.tell_of_window(order.budget.window());
         Ok(self.agent.compact(order, None).await?.fold.is_some())
+    }
+
+    /// A store that fails here fails again when the reply is saved, and is reported then.
+    async fn excerpt(&mut self, order: ExcerptOrder) {
+        let _ = self.agent.context.excerpt(order).await;
     }
 
     async fn send(&mut self, call: Call) -> Result<Option<ModelError>, Error> {

@@ -14,7 +14,7 @@ const LOOP_CONTROL: &[&str] = &[
     "max_ralph_iterations",
 ];
 const COMPACTION: &[&str] =
-    &["strategy", "auto", "max_preserved_messages", "summary_role", "pinned"];
+    &["strategy", "auto", "excerpts", "max_preserved_messages", "summary_role", "pinned"];
 const PROXY: &[&str] = &[
     "summaries",
     "summary_model",

@@ -43,6 +43,8 @@ pub struct CompactionConfig {
     pub strategy: Strategy,
     /// Whether to compact at the trigger. If not, only when asked.
     pub auto: bool,
+    /// Whether folded passages are shown beside the user's messages. By default they are under `ledger`.
+    pub excerpts: Option<bool>,
     /// How many of the last user or assistant messages to keep.
     pub max_preserved_messages: Option<usize>,
     /// The role of the simple strategy's summary.
@@ -156,6 +158,7 @@ impl Default for CompactionConfig {
         Self {
             strategy: Strategy::default(),
             auto: true,
+            excerpts: None,
             max_preserved_messages: None,
             summary_role: SummaryRole::default(),
             pinned: Vec::new(),

@@ -53,17 +53,24 @@ impl Context {
         Ok(result)
     }
 
-    /// [`Context::compact`], if [`Context::is_due`]. Call it before every model call.
+    /// [`Context::compact`], if [`Context::is_due`]. Call it before every model call. If the user has just
+    /// spoken, it also adds excerpts to the view.
     pub async fn compact_if_due(
         &mut self,
         compactor: &Compactor,
         options: &CompactOptions,
     ) -> Result<Option<CompactionResult>, Error> {
         let _ = self.settle().await;
-        if !self.is_due(compactor, &options.budget) {
-            return Ok(None);
+        let mut result = match self.is_due(compactor, &options.budget) {
+            true => Some(self.compact(compactor, options).await?),
+            false => None,
+        };
+        let budget = options.budget.calibrated(self.meter());
+        if let Some(order) = compactor.excerpt_order(self.history(), &budget) {
+            self.excerpt(order).await?;
+            result.iter_mut().for_each(|result| result.show(self.view(), self.history()));
         }
-        self.compact(compactor, options).await.map(Some)
+        Ok(result)
     }
 
     /// Puts the fold before the last one back in force. Messages added since stay. False if

@@ -1,12 +1,14 @@
 //! A conversation that is saved as it grows.
 
 mod compact;
+mod excerpts;
 mod kimi;
 mod state;
 
 use std::fmt;
 use std::sync::Arc;
 
+use ctxfold_core::recall::PassageIndex;
 use ctxfold_core::{Fold, Format, Measurement, Message, Meter, ToolCall};
 use tokio::task::JoinHandle;
 
@@ -17,7 +19,8 @@ use crate::{Error, MemoryStore, Recall, Store, StoreError};
 
 const MAX_NAME_BYTES: usize = 200;
 
-/// A durable conversation with its token count. Only what the view needs is held in memory.
+/// A durable conversation with its token count. Only what the view needs is held in memory,
+/// beside an index of the folded messages' words.
 ///
 /// A call that returns `Ok` has been saved, and one that returns an error has changed nothing. One
 /// that is cancelled happens wholly or not at all, and the next call that writes shows which.
@@ -29,6 +32,8 @@ pub struct Context {
     checkpoints: usize,
     state: State,
     writing: Option<Writing>,
+    /// Of the folded messages, as far as a search for excerpts has needed them.
+    index: PassageIndex,
 }
 
 /// A write that has begun, with what the context becomes if it succeeds.
@@ -75,7 +80,8 @@ impl Context {
 
     fn new(store: Arc<dyn Store>, name: &str, format: Format) -> Result<Self, Error> {
         let state = State::empty(Arc::new(Settings::new(format)))?;
-        Ok(Self { store, name: name.into(), version: 0, checkpoints: 0, state, writing: None })
+        let (writing, index) = Default::default();
+        Ok(Self { store, name: name.into(), version: 0, checkpoints: 0, state, writing, index })
     }
 
     /// Its name in the store.
@@ -204,6 +210,7 @@ impl Context {
         let mark =
             self.store.checkpoints(&self.name, checkpoint, 1).await?.pop().ok_or_else(missing)?;
         let state = State::load(&self.store, state.settings, &mark).await?;
+        self.index = PassageIndex::default();
         self.commit(
             Update { kept_checkpoints: checkpoint, archive: self.archive(&state), ..update },
             state,
@@ -219,6 +226,7 @@ impl Context {
             pinned: Vec::new(),
             ..Settings::clone(&state.settings)
         }))?;
+        self.index = PassageIndex::default();
         self.commit(Update { kept_checkpoints: 0, archive: self.archive(&state), ..update }, state)
             .await
     }

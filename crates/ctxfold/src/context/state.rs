@@ -72,6 +72,7 @@ impl State {
         state.history.skip(mark.tip.len.max(folded));
         state.history.restore(state.chain(store).read(folded..mark.tip.len).await?);
         fold.map(|fold| state.history.apply(fold)).transpose().map_err(damaged)?;
+        state.load_excerpts(store).await?;
         Ok(state)
     }
 

@@ -10,11 +10,12 @@ pub use comparison::Comparison;
 use ctxfold_core::analysis::replay::{
     Baseline, GrowingView, MessageList, Policy, Prices, Score, steps,
 };
-use ctxfold_core::session::{FoldOrder, Session, Summaries};
+use ctxfold_core::recall::{PassageIndex, add_excerpts};
+use ctxfold_core::session::{ExcerptOrder, FoldOrder, Session, Summaries};
 use ctxfold_core::{SummaryOrder, ViewSize, estimate_tokens, summary_request_tokens};
 pub use recorded::Recording;
 
-use crate::driver::{FrontEnd, StepEnd, run_step, session_settings};
+use crate::driver::{FrontEnd, StepEnd, run_step};
 use crate::receipt::grouped;
 use crate::{Budget, CompactOptions, Compactor, Error, Fold, History, Message, Summary};
 
@@ -153,6 +154,7 @@ struct Simulated<'a> {
     session: Session,
     history: History,
     views: GrowingView,
+    index: PassageIndex,
     summary: Option<Summary>,
     /// The fold that this step made.
     change: Option<Change>,
@@ -160,9 +162,10 @@ struct Simulated<'a> {
 
 impl<'a> Simulated<'a> {
     fn new(Replay { compactor, budget, .. }: &'a Replay, whole: &History) -> Self {
-        let session = Session::within(budget, session_settings(compactor, Summaries::InBackground));
+        let session = Session::within(budget, compactor.session_settings(Summaries::InBackground));
         let (history, views) = (whole.without_messages(), GrowingView::default());
-        Self { compactor, session, history, views, summary: None, change: None }
+        let (index, summary, change) = Default::default();
+        Self { compactor, session, history, views, index, summary, change }
     }
 }
 
@@ -187,6 +190,11 @@ impl FrontEnd for Simulated<'_> {
         self.summary.take_if(|_| result.fold.is_some());
         self.change = result.fold.map(|fold| Change::new(fold, before, &self.history));
         Ok(self.change.is_some())
+    }
+
+    async fn excerpt(&mut self, order: ExcerptOrder) {
+        add_excerpts(&mut self.history, &mut self.index, order.position, order.tokens);
+        self.views.advance(&self.history, true);
     }
 }
 

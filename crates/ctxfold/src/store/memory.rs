@@ -349,7 +349,11 @@ impl Contents {
         }
         self.links.retain(|id, _| needed.contains(id));
         let now = SystemTime::now();
-        self.facts.retain(|_, (_, expires)| *expires > now);
+        let has_fold = |key: &str| match Vec::from_iter(key.split(' '))[..] {
+            ["excerpts", handle, _] => self.folds.contains_key(handle),
+            _ => true,
+        };
+        self.facts.retain(|key, (_, expires)| *expires > now && has_fold(key));
         self.lookups.retain(|_, handles| {
             handles.retain(|handle| self.folds.contains_key(handle));
             !handles.is_empty()

@@ -21,6 +21,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 #[doc(hidden)]
 pub use ctxfold_core::MessageId;
+use ctxfold_core::{ExcerptPlace, handle};
 
 pub(crate) use chain::Chain;
 pub use memory::MemoryStore;
@@ -171,7 +172,7 @@ pub trait Store: Send + Sync {
     #[doc(hidden)]
     async fn remove(&self, removal: Removal) -> Result<usize, StoreError>;
 
-    /// Removes expired facts and the messages that nothing needs, a few at a time so that other
+    /// Removes expired facts, the excerpts of folds that are gone, and the messages that nothing needs, a few at a time so that other
     /// writers get their turns. Then it clears what was removed from the disk, as far as it can.
     #[doc(hidden)]
     async fn sweep(&self) -> Result<(), StoreError>;
@@ -207,6 +208,16 @@ pub trait Store: Send + Sync {
 #[doc(hidden)]
 pub fn summaries_prefix(scope: &str) -> String {
     format!("summary {scope} ")
+}
+
+/// How the keys of the excerpts under one fold start. A sweep removes them once that fold is gone.
+pub(crate) fn excerpts_prefix(handle: &str) -> String {
+    format!("excerpts {handle} ")
+}
+
+/// The key of the excerpts at `place`, which gives away nothing of what was said there.
+pub(crate) fn excerpts_key(secret: &[u8; 32], fold: &str, place: &ExcerptPlace) -> String {
+    excerpts_prefix(fold) + &handle(secret, &[&place.hash])
 }
 
 /// When a fact ends. A lifetime that the clock cannot hold is cut to a century.

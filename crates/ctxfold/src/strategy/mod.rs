@@ -28,6 +28,11 @@ pub trait Compaction: Send + Sync {
         model: Option<&dyn Model>,
         options: &CompactOptions,
     ) -> Result<CompactionResult, Error>;
+
+    /// Whether its views get excerpts, where the configuration does not say.
+    fn has_excerpts(&self) -> bool {
+        true
+    }
 }
 
 /// How to compact this once. The default knows no window, and halves the conversation.
@@ -124,6 +129,12 @@ pub struct CompactionResult {
 }
 
 impl CompactionResult {
+    /// Takes the `view` of `history` as it is with excerpts.
+    pub(crate) fn show(&mut self, view: Vec<Message>, history: &History) {
+        (self.messages, self.estimated_tokens) = (view, history.tokens());
+        self.receipt.count_excerpts(history);
+    }
+
     fn new(
         history: &History,
         options: &CompactOptions,
@@ -144,6 +155,7 @@ impl CompactionResult {
             budget,
             tokens_before: before,
             tokens_after: after,
+            excerpt_tokens: 0,
             fixed_tokens: history.fixed_tokens(),
             unchanged,
             folded: fold.as_deref().map_or(0, Fold::folded),

@@ -34,6 +34,11 @@ impl Default for SimpleCompaction {
 
 #[async_trait]
 impl Compaction for SimpleCompaction {
+    /// This strategy gives just what Kimi CLI does.
+    fn has_excerpts(&self) -> bool {
+        false
+    }
+
     async fn compact(
         &self,
         history: &History,

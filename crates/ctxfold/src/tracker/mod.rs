@@ -7,6 +7,7 @@
 mod anchors;
 mod chain;
 mod encryption;
+mod excerpts;
 mod guarded_store;
 mod last_step;
 mod retention;
@@ -21,12 +22,13 @@ pub use chain::Chain;
 #[cfg(feature = "sqlite")]
 pub(crate) use chain::has_one_reply_after;
 use ctxfold_core::session::Session;
-use ctxfold_core::{Cache, Fold, Habits, History, MessageId, Watch};
+use ctxfold_core::{Cache, Excerpts, Fold, Habits, History, MessageId, Watch};
 pub use encryption::Seal;
 pub use guarded_store::{Access, GuardedStore};
 pub use retention::retention_time;
 
 use self::anchors::Edited;
+use self::excerpts::SharedIndex;
 use self::last_step::{LastStep, StepEnding};
 use crate::config::age::Retention;
 use crate::store::{FoldQuery, Found, StoredFold};
@@ -34,6 +36,9 @@ use crate::store::{FoldQuery, Found, StoredFold};
 const FOLD_CACHE_BYTES: usize = 48 << 20;
 /// What a cached fold takes beside its text.
 const FOLD_OVERHEAD_BYTES: usize = 512;
+const EXCERPT_CACHE_BYTES: usize = 16 << 20;
+/// An index takes about as much as its text. One that was dropped is built again from the next request.
+const INDEX_CACHE_BYTES: usize = 48 << 20;
 const REMEMBERED_STEPS: usize = 30_000;
 const REMEMBERED_ANCHORS: usize = 10_000;
 /// Comes before the lookup of a fold whose stored messages are an earlier version of its history.
@@ -50,6 +55,10 @@ pub struct Tracker {
     /// By the name of each one's anchor.
     steps_by_anchor: Cache<String, LastStep>,
     folds_by_anchor: Cache<String, String>,
+    /// By their keys in the store. Those of a message that got none are empty.
+    excerpts: Cache<String, Excerpts>,
+    /// By the id of each conversation's first reply.
+    indexes: Cache<MessageId, SharedIndex>,
 }
 
 /// One conversation at one step.
@@ -68,6 +77,8 @@ pub struct Tracked {
     /// What its client was seen to do, at this step or an earlier one.
     habits: Habits,
     watch: Watch,
+    /// The position of the message whose excerpts this step has chosen and not yet saved.
+    excerpted: Option<usize>,
 }
 
 struct FoldInUse {
@@ -94,10 +105,20 @@ impl Tracker {
         let (folds, steps) = (Cache::new(FOLD_CACHE_BYTES), Cache::new(REMEMBERED_STEPS));
         let (steps_by_anchor, folds_by_anchor) =
             (Cache::new(REMEMBERED_ANCHORS), Cache::new(REMEMBERED_ANCHORS));
-        Arc::new(Self { keeps_messages, retention, folds, steps, steps_by_anchor, folds_by_anchor })
+        let (excerpts, indexes) = (Cache::new(EXCERPT_CACHE_BYTES), Cache::new(INDEX_CACHE_BYTES));
+        Arc::new(Self {
+            keeps_messages,
+            retention,
+            folds,
+            steps,
+            steps_by_anchor,
+            folds_by_anchor,
+            excerpts,
+            indexes,
+        })
     }
 
-    /// Puts the latest fold along `chain` in force in `history`. The same call to the store also
+    /// Puts the latest fold along `chain` in force in `history`, with its excerpts. The same call to the store also
     /// reads the facts with these `keys`. The store has the last word on the fold, unless it is down
     /// or has not been told of a later one.
     pub async fn find<const N: usize>(
@@ -134,10 +155,20 @@ impl Tracker {
         query.held = saved.as_ref().map(|saved| saved.handle.clone());
         let found = store.call(Access::Read, |store| store.find_fold(&query)).await;
 
-        let (tracker, store, (fold, last_step, edited, habits, watch)) =
+        let (tracker, store, (fold, last_step, edited, habits, watch, excerpted)) =
             (Arc::clone(self), Arc::clone(store), Default::default());
-        let mut tracked =
-            Tracked { tracker, store, chain, fold, last_step, step_key, edited, habits, watch };
+        let mut tracked = Tracked {
+            tracker,
+            store,
+            chain,
+            fold,
+            last_step,
+            step_key,
+            edited,
+            habits,
+            watch,
+            excerpted,
+        };
         let (latest, mut facts) = match found {
             Ok(Found { handle, fold, facts, .. }) => {
                 let stored = fold.map_or(handle.and(saved), |fold| tracked.read(fold, history));
@@ -165,6 +196,7 @@ impl Tracker {
         tracked.adopt_by_anchor(history, &anchors, facts.map(Vec::from_iter)).await;
         tracked.last_step =
             last.map(|(age, step)| LastStep { len: history.len().saturating_sub(age), ..step });
+        tracked.load_excerpts(history).await;
         (tracked, values)
     }
 }

@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 use ctxfold::store::{FoldQuery, Mark, MessageId, StoredFold, StoredMessage, Tip, Update};
 use ctxfold::{Format, Message, Store, StoreError, internal};
 
+use crate::excerpts::excerpts_are_kept_until_their_conversation_is_forgotten;
+
 /// `$open` gives the store, and a guard that lives as long as the test.
 macro_rules! conformance {
     ($store:ident, $open:expr) => {
@@ -23,7 +25,8 @@ macro_rules! conformance {
             a_lookup_brings_its_facts_and_no_held_fold, any_text_comes_back,
             a_conversation_expires_with_its_newest_fold, racing_forks_are_all_kept,
             a_sweep_never_breaks_a_write, forgetting_takes_copies_and_names_what_is_only_alike,
-            a_caller_is_listed_and_forgotten, use_puts_an_expiry_off_and_never_brings_one);
+            a_caller_is_listed_and_forgotten, use_puts_an_expiry_off_and_never_brings_one,
+            excerpts_are_kept_until_their_conversation_is_forgotten);
     };
     ($attribute:meta; $store:ident, $open:expr; $($test:ident),*) => {
         mod $store {

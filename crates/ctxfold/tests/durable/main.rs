@@ -10,6 +10,7 @@ mod crash;
 mod endurance;
 #[cfg(unix)]
 mod erasing;
+mod excerpts;
 mod fixture;
 mod kimi;
 #[cfg(feature = "postgres")]

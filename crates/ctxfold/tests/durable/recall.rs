@@ -152,7 +152,7 @@ async fn a_handle_reaches_only_its_own_conversation() {
         handles.push(context.fold().unwrap().handle().unwrap().to_owned());
     }
     let recall = Recall::of_handle(store.clone(), &handles[0]).await.unwrap();
-    assert_eq!(recall.search("unit_100").await, Ok(vec![42]));
+    assert_eq!(recall.search("unit_100").await, Ok(vec![42, 41]));
     assert_eq!(recall.search("unit_200").await, Ok(vec![]));
     assert!(recall.message(43).await.is_err());
     for guess in ["a", "", "%", &handles[0][..8]] {

@@ -6,6 +6,7 @@ mod characters;
 mod config;
 mod control;
 mod counting;
+mod excerpts;
 mod folds;
 mod governing;
 mod instructions;

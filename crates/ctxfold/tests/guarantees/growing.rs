@@ -42,11 +42,13 @@ proptest! {
     fn between_folds_each_view_extends_the_one_before(case in cases()) {
         let (whole, compactor) = (case.script(), case.compactor());
         let (mut fold, mut previous): (Option<Arc<Fold>>, Vec<Value>) = Default::default();
+        let mut excerpts = Vec::new();
         for script in whole.prefixes().map(with_moved_markers) {
             let mut request = case.request(&script);
             if let Some(fold) = &fold {
                 request.history_mut().apply(Arc::clone(fold)).unwrap();
             }
+            excerpts.drain(..).for_each(|(at, shown)| request.history_mut().show_excerpts(at, shown));
             let outcome = request.compact_if_due(&compactor);
             let Some(result) = case.allowed(&request, outcome) else { break };
             let (new, sent) = (result.and_then(|result| result.fold), request.sent());
@@ -67,6 +69,8 @@ proptest! {
                 None => prop_assert!(view.starts_with(&previous), "step {}", script.steps()),
             }
             previous = view;
+            let history = request.history();
+            excerpts.extend((0..history.len()).filter_map(|at| Some((at, history.excerpts_at(at)?.clone()))));
         }
     }
 }

@@ -73,7 +73,10 @@ proptest! {
         for number in (fold.folded() + 1..=history.len()).filter(|n| !fold.clipped().contains(n)) {
             let kept = history.message(number).unwrap();
             let may_merge = number == fold.folded() + 1 && kept.role() == Role::User;
-            let is_it = |shown: &Message| shown == kept || may_merge && shown.text().ends_with(&kept.text());
+            let excerpts = history.excerpts_at(number - 1).map_or("", |excerpts| excerpts.text());
+            let bare = |text: &str| String::from_iter(text.replacen(excerpts, "", 1).split_whitespace());
+            let may_merge = may_merge || !excerpts.is_empty();
+            let is_it = |shown: &Message| shown == kept || may_merge && bare(&shown.text()).ends_with(&bare(&kept.text()));
             prop_assert!(rest.any(is_it), "message {number} changed");
         }
     }

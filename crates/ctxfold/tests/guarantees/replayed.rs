@@ -19,10 +19,11 @@ proptest! {
             if number % stride != 0 {
                 continue;
             }
+            let quoted = request.history().excerpt_tokens();
             let outcome = request.compact_if_due(&compactor);
             let Some(result) = case.allowed(&request, outcome) else { break };
             let history = request.history();
-            views.advance(history, result.is_some_and(|result| result.fold.is_some()));
+            views.advance(history, result.is_some_and(|result| result.fold.is_some()) || quoted != history.excerpt_tokens());
             prop_assert_eq!(views.messages().0, &history.view()[history.fixed().len()..]);
             prop_assert_eq!(history.fixed_tokens() + views.tokens(), history.tokens());
         }

@@ -21,7 +21,7 @@ enum Writer {
     Refusing,
 }
 
-fn providers() -> impl Strategy<Value = Provider> {
+pub(crate) fn providers() -> impl Strategy<Value = Provider> {
     let stated_times = select(&[None, Some(1), Some(1), Some(4)][..]);
     (select(&Api::ALL[..]), 4_000..12_000usize, stated_times, any::<[bool; 2]>()).prop_map(
         |(api, window, times, [names_window, reports_usage])| {
@@ -31,7 +31,7 @@ fn providers() -> impl Strategy<Value = Provider> {
     )
 }
 
-fn events() -> impl Strategy<Value = Vec<Event>> {
+pub(crate) fn events() -> impl Strategy<Value = Vec<Event>> {
     let event = prop_oneof![
         6 => Just(Event::Nothing),
         4 => Just(Event::SummaryArrives),
@@ -75,9 +75,12 @@ proptest! {
         events in events(),
         seed in any::<u64>().no_shrink(),
         huge_tokens in select(&[0, 12_000][..]),
+        asks in any::<bool>(),
     ) {
         let (api, shape) = (provider.api, Shape { steps: events.len(), result_tokens: 1200, huge_tokens });
-        let bodies = Vec::from_iter(Script::generate(seed, shape).prefixes().map(|step| step.body(api)));
+        let script = Script::generate(seed, shape);
+        let script = if asks { script.asking() } else { script };
+        let bodies = Vec::from_iter(script.prefixes().map(|step| step.body(api)));
         let records = run(provider, writer, &events, &bodies);
 
         let mut previous = Vec::new();

@@ -1,12 +1,16 @@
 //! A front end whose provider, clock and summaries are simulated, for tests of the session.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use ctxfold::internal::{FrontEnd, StepEnd, run_step, session_settings};
+use ctxfold::internal::{FrontEnd, StepEnd, run_step};
 use ctxfold::{CompactOptions, Compactor, Error, Fold, History, ModelError, Summary};
-use ctxfold_core::session::{Call, FoldOrder, Session, Settings, SharedModel, Summaries};
-use ctxfold_core::{Anchor, Habits, ReadCache, Request};
+use ctxfold_core::recall::{PassageIndex, add_excerpts};
+use ctxfold_core::session::{
+    Call, ExcerptOrder, FoldOrder, Session, Settings, SharedModel, Summaries,
+};
+use ctxfold_core::{Anchor, Excerpts, Habits, ReadCache, Request};
 use ctxfold_testkit::{Api, Rules, count_tokens};
 use futures_util::FutureExt;
 use serde_json::Value;
@@ -52,6 +56,9 @@ pub(crate) struct Simulator {
     now: SystemTime,
     /// Every fold so far, with its anchor.
     stored_folds: Vec<(Option<Anchor>, String)>,
+    /// The excerpts under the newest fold, by the hashes of their places.
+    stored_excerpts: HashMap<[u8; 32], Excerpts>,
+    index: PassageIndex,
     /// The client's habits, if it has any. If so, its folds are found by their anchors.
     pub(crate) habits: Option<Habits>,
     writing: Option<Summary>,
@@ -64,6 +71,8 @@ pub(crate) struct Record {
     /// Each request that was sent. If the step succeeded, the last was accepted.
     pub(crate) sent: Vec<Value>,
     pub(crate) folds: Vec<Arc<Fold>>,
+    /// Those that it added last.
+    pub(crate) excerpts: String,
     pub(crate) error: Option<Error>,
 }
 
@@ -76,10 +85,10 @@ struct Step<'a> {
 
 impl Simulator {
     pub(crate) fn new(provider: Provider, compactor: Compactor, summaries: Summaries) -> Self {
-        let settings = Settings { hears_refusals: true, ..session_settings(&compactor, summaries) };
+        let settings = Settings { hears_refusals: true, ..compactor.session_settings(summaries) };
         let (session, now) =
             (Session::new(settings, SharedModel::default()), SystemTime::UNIX_EPOCH);
-        let (stored_folds, habits, writing, written) = Default::default();
+        let (stored_folds, stored_excerpts, index, habits, writing, written) = Default::default();
         Self {
             provider,
             compactor,
@@ -87,6 +96,8 @@ impl Simulator {
             session,
             now,
             stored_folds,
+            stored_excerpts,
+            index,
             habits,
             writing,
             written,
@@ -109,6 +120,11 @@ impl Simulator {
                 )?;
             }
         }
+        for place in history.excerpt_places() {
+            if let Some(excerpts) = self.stored_excerpts.get(&place.hash) {
+                history.show_excerpts(place.position, excerpts.clone());
+            }
+        }
         Some(())
     }
 
@@ -118,7 +134,7 @@ impl Simulator {
             Event::SummaryArrives => self.written = self.writing.take().or(self.written.take()),
             Event::Restart => {
                 let fresh = Self::new(self.provider, self.compactor.clone(), self.summaries);
-                (self.session, self.writing) = (fresh.session, None);
+                (self.session, self.index, self.writing) = (fresh.session, fresh.index, None);
             }
             Event::DayPasses => self.now += Duration::from_secs(24 * 3600),
         }
@@ -165,8 +181,18 @@ impl FrontEnd for Step<'_> {
         let anchor = stored.add_outline(&self.request.history, habits.unwrap_or_default());
         stored_folds.push((anchor, stored.to_stored()));
         *written = None;
+        self.simulator.stored_excerpts.clear();
         self.record.folds.push(fold);
         Ok(true)
+    }
+
+    async fn excerpt(&mut self, ExcerptOrder { position, tokens }: ExcerptOrder) {
+        let history = &mut self.request.history;
+        add_excerpts(history, &mut self.simulator.index, position, tokens);
+        let place = history.excerpt_places().into_iter().find(|own| own.position == position);
+        let excerpts = history.excerpts_at(position).unwrap().clone();
+        self.record.excerpts = excerpts.text().into();
+        self.simulator.stored_excerpts.insert(place.unwrap().hash, excerpts);
     }
 
     async fn send(&mut self, call: Call) -> Result<Option<ModelError>, Error> {

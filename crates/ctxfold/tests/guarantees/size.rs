@@ -15,7 +15,9 @@ proptest! {
         let sent = request.sent();
         let reread = Transcript::parse(sent.to_string()).unwrap().history().tokens();
         prop_assert_eq!(result.estimated_tokens, request.history().tokens());
-        prop_assert_eq!(reread, result.estimated_tokens);
+        // The joint between excerpts and their message is allowed for, not counted.
+        let slack = if result.receipt.excerpt_tokens > 0 { 3 } else { 0 };
+        prop_assert!((reread..=reread + slack).contains(&result.estimated_tokens));
         prop_assert!(reread + case.reserve <= case.window, "{reread}");
 
         // Two counters differ by a share of the fixed part too, and no fold can make up for that.
@@ -48,7 +50,7 @@ proptest! {
             let newest: usize = messages.take_while(|m| m.role() != Role::Assistant).map(|m| m.tokens() + 30).sum();
             let beside = if newest < case.room(&request) { newest + (trigger - fixed) / 2 } else { 0 };
             let most = fixed + ((trigger - fixed) * percent / 100).max(beside);
-            prop_assert!(result.estimated_tokens <= most, "over {most}: {}", result.receipt);
+            prop_assert!(result.estimated_tokens - result.receipt.excerpt_tokens <= most, "over {most}: {}", result.receipt);
         }
         let before = request.sent();
         let again = request.compact_if_due(&compactor).unwrap();

@@ -16,7 +16,7 @@ pub struct GrowingView {
 }
 
 impl GrowingView {
-    /// Moves on to the view of `history`. `is_refolded` tells whether its fold has changed.
+    /// Moves on to the view of `history`. `is_refolded` tells whether its fold or its excerpts have changed.
     pub fn advance(&mut self, history: &History, is_refolded: bool) {
         let added = self.settled.filter(|_| !is_refolded).map(|len| history.since(len));
         let is_plain_step = |added: &&[Message]| {

@@ -9,6 +9,7 @@ use super::action::Action;
 use crate::text::notable_lines::pattern;
 use crate::text::sentences::FULL_STOPS;
 use crate::text::{head, one_line};
+use crate::wire::Message;
 
 /// A person seldom types more than this in a few lines that start as output does.
 const TYPED_BYTES: usize = 400;
@@ -135,6 +136,14 @@ pub(crate) fn of(text: &str, follows_action: bool, calls_in_text: bool) -> Origi
         (false, true, true) if looks_printed => Origin::Unmarked,
         _ => Origin::User,
     }
+}
+
+/// Whether `text` may be a tool's, going only by itself and by the `reply` that it follows.
+pub(crate) fn may_be_output(text: &str, reply: Option<&Message>) -> bool {
+    // Parsing the reply is slow, so that is left until it would decide.
+    let follows_action = || reply.is_some_and(|reply| call_in(&reply.text()).is_some());
+    of(text, false, true) != Origin::User
+        || of(text, true, true) != Origin::User && follows_action()
 }
 
 /// Whether a person could have written what was taken for output: it is short, and ends a sentence.

@@ -54,7 +54,7 @@ pub(super) async fn remove(db: &Db, removal: &Removal) -> Result<usize, Fault> {
 }
 
 pub(super) async fn remove_expired_facts(db: &Db) -> Result<(), Fault> {
-    db.rows(sql::REMOVE_EXPIRED_FACTS, &[&sql::now()]).await.map(drop)
+    db.rows(sql::REMOVE_DEAD_FACTS, &[&sql::now()]).await.map(drop)
 }
 
 pub(super) async fn loose_branches(db: &Db) -> Result<Vec<i64>, Fault> {

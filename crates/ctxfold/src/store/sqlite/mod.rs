@@ -128,7 +128,7 @@ impl SqliteStore {
     ) -> Result<bool, StoreError> {
         let (key, value) = (key.to_owned(), value.to_owned());
         self.write(move |db| {
-            db.prepare_cached(sql::REMOVE_EXPIRED_FACTS)?.execute([now()])?;
+            db.prepare_cached(sql::REMOVE_DEAD_FACTS)?.execute([now()])?;
             let expires = millis(super::expiry(lifetime));
             Ok(db.prepare_cached(statement)?.execute(params![key, value, expires])? > 0)
         })
@@ -266,7 +266,7 @@ impl Store for SqliteStore {
     }
 
     async fn sweep(&self) -> Result<(), StoreError> {
-        self.write(|db| Ok(db.execute(sql::REMOVE_EXPIRED_FACTS, [now()])?)).await?;
+        self.write(|db| Ok(db.execute(sql::REMOVE_DEAD_FACTS, [now()])?)).await?;
         let mut loose = self.read(entries::loose_branches).await?;
         while !loose.is_empty() {
             loose = self.write_and_pause(|db| entries::trim(db, loose)).await?;
