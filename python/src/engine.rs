@@ -41,6 +41,7 @@ impl Engine {
     fn new(
         strategy: &str,
         keep: Option<usize>,
+        excerpts: Option<bool>,
         window: Option<usize>,
         ratio: f64,
         reserve: Option<usize>,
@@ -49,6 +50,7 @@ impl Engine {
         let mut config = Config::default();
         config.compaction.strategy = strategy.parse().map_err(raised)?;
         config.compaction.max_preserved_messages = keep;
+        config.compaction.excerpts = excerpts;
         config.loop_control.compaction_trigger_ratio = ratio;
         config.loop_control.reserved_context_size = reserve;
         config.loop_control.validate(window).map_err(raised)?;

@@ -62,6 +62,7 @@ class Engine:
         cls,
         strategy: str,
         keep: int | None,
+        excerpts: bool | None,
         window: int | None,
         ratio: float,
         reserve: int | None,

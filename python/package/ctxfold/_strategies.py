@@ -30,8 +30,12 @@ class CompactionResult:
 class Strategy:
     _name: ClassVar[str]
     max_preserved_messages: int | None
+    excerpts: bool | None = field(default=None, kw_only=True)
+    """Whether folded passages are shown beside the user's messages. The ledger's default is yes."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.excerpts, bool | None):
+            raise TypeError("excerpts must be True or False")
         if self.max_preserved_messages is not None:
             check_count("max_preserved_messages", self.max_preserved_messages)
 
@@ -77,7 +81,8 @@ class Strategy:
         if not isinstance(control := control or LoopControl(), LoopControl):
             raise TypeError(f"control must be a LoopControl, not {type(control).__name__}")
         ratio, reserve = control.compaction_trigger_ratio, control.reserved_context_size
-        return Engine(self._name, self.max_preserved_messages, window, ratio, reserve, format)
+        keep = self.max_preserved_messages
+        return Engine(self._name, keep, self.excerpts, window, ratio, reserve, format)
 
 
 @final
@@ -103,6 +108,7 @@ class SimpleCompaction(Strategy):
     """How many of the last user or assistant messages to keep, with their tool results."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_count("max_preserved_messages", self.max_preserved_messages)
 
 

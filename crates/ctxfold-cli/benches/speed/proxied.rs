@@ -68,26 +68,27 @@ pub(crate) async fn excerpts() {
         let without = Server::ctxfold_with(THIS_BUILD, &flags).await;
         let (mut session, mut times) = (Session::new(0, bytes), <[[Vec<f64>; 3]; 2]>::default());
         let mut quoted = Vec::new();
-        for _ in 0..WARM_UP_STEPS + 31 {
+        for round in 0..WARM_UP_STEPS + 40 {
             for (kind, times) in times.iter_mut().enumerate() {
                 if kind == 0 {
                     session.step()
                 } else {
                     session.ask()
                 }
-                let (body, mut sizes) = (Bytes::from(session.body(false)), Vec::new());
-                for (url, times) in [&upstream, &with.url, &without.url].into_iter().zip(times) {
+                let (body, mut sizes) = (Bytes::from(session.body(false)), [0.0; 3]);
+                // Whichever comes second is a little faster, so they take turns.
+                for at in [0, 1 + round % 2, 2 - round % 2] {
                     let started = Instant::now();
-                    let reply = request(&client, url, body.clone()).await.unwrap();
-                    let size = reply
-                        .headers()
-                        .get("x-ctxfold-tokens-after")
-                        .map(|size| size.to_str().unwrap().parse::<f64>().unwrap());
+                    let reply =
+                        request(&client, [&upstream, &with.url, &without.url][at], body.clone())
+                            .await
+                            .unwrap();
+                    let size = reply.headers().get("x-ctxfold-tokens-after");
+                    sizes[at] = size.map_or(0.0, |size| size.to_str().unwrap().parse().unwrap());
                     reply.text().await.unwrap();
-                    times.push(milliseconds(started));
-                    sizes.extend(size);
+                    times[at].push(milliseconds(started));
                 }
-                quoted.push(sizes[0] - sizes[1]);
+                quoted.push(sizes[1] - sizes[2]);
             }
         }
         let cold = times[1][1][0] - times[1][0][0];

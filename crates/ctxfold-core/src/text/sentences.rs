@@ -67,7 +67,7 @@ impl Prose {
     }
 
     /// The sentences at `chosen`, which is sorted, with a mark wherever something is left out.
-    pub(crate) fn excerpt(&self, chosen: &[usize]) -> String {
+    pub(crate) fn abridged(&self, chosen: &[usize]) -> String {
         let all = self.sentences();
         let runs = chosen.chunk_by(|before, next| before + 1 == *next);
         let mut pieces = Vec::from_iter(

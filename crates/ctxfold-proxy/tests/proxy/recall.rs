@@ -25,6 +25,7 @@ async fn any_replica_gives_a_caller_what_the_store_would() {
     let provider = strict().start();
     let setup = Setup::of(&provider);
     let handle = folded(&setup.start().await).await;
+    until(async || setup.store.count("set_fact(\"accepted") == 1).await;
     let local = Recall::of_handle(setup.store.clone(), &handle).await.unwrap().max_tokens(500);
     let remote = RemoteRecall::new(&format!("{}/v1/", setup.start().await.url), Some(KEY)).unwrap();
 

@@ -1,6 +1,6 @@
 //! Writing out what was selected, in time order, so that a later word visibly overrides an earlier one.
 
-mod excerpt;
+mod file_lines;
 mod masking;
 pub(super) mod state;
 pub(super) mod steps;
@@ -79,7 +79,7 @@ impl Entry {
 pub(super) fn selected(selection: &Selection) -> Vec<Entry> {
     let masked = |text: String| masking::masked(selection.index, &text);
     let step = |(message, text)| Entry { message, form: Form::Step, text: masked(text) };
-    let lines = masked(excerpt::write(selection));
+    let lines = masked(file_lines::write(selection));
     let lines = Entry::closing("Lines of files ([n] is a line number)", &lines);
     steps::write(selection).into_iter().map(step).chain(lines).collect()
 }

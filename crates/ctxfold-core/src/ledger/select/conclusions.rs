@@ -85,7 +85,7 @@ pub(crate) fn choose(
     let shown = remarks.iter().zip(chosen).filter(|(_, chosen)| !chosen.is_empty());
     let entry = |(remark, chosen): (&&Remark, Vec<usize>)| {
         let speaker = if remark.kind == RemarkKind::Report { "sub-agent" } else { "assistant" };
-        Entry::remark(remark.message, speaker, &masked(index, &remark.prose.excerpt(&chosen)))
+        Entry::remark(remark.message, speaker, &masked(index, &remark.prose.abridged(&chosen)))
     };
     shown.map(entry).collect()
 }

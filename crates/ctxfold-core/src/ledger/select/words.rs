@@ -228,7 +228,7 @@ fn quote_others(words: &[&Word], in_force: &[String], room: usize, quoted: &mut 
     let mut tokens = 0;
     for (word, chosen) in words.iter().zip(sentences::choose(&texts, room, true, standing)) {
         if !chosen.is_empty() {
-            let text = word.prose.excerpt(&chosen);
+            let text = word.prose.abridged(&chosen);
             tokens += crate::text::estimate_tokens(&text) + EXCERPT_TOKENS;
             quoted.push(word, word.speaker.heading(), &text, false);
         }

@@ -94,15 +94,18 @@ pub(super) fn choose(index: &PassageIndex, question: &Question) -> Chosen {
         .filter_map(|(score, found)| Some((score * REPLY_SHARE, reply_to(found, &all)?)));
     ranked = best(replies.chain(ranked.iter().copied()).collect());
 
+    let matching = Vec::from_iter(hits.iter().map(|(at, _)| all[*at]));
+    let is_short = |found: &&Found| {
+        found.passage.source == Source::User && found.passage.spot.end <= SHORT_BYTES
+    };
+    let short = Vec::from_iter(all.iter().filter(is_short).copied());
     let offer = |(_, found): (f64, Found)| {
-        let later = &all[found.at + 1..];
-        let later = &later[later
-            .partition_point(|next| next.passage.spot.position == found.passage.spot.position)..];
+        let (matching, short) = (after(&found, &matching), after(&found, &short));
         let overriding = [
-            next_short_message(&found, later),
-            last_on_subject(&found, later, &scores, Source::User),
-            last_on_subject(&found, later, &scores, found.passage.source),
-            last_with_rare_word(&found, later, index),
+            next_short_message(&found, short),
+            last_on_subject(&found, matching, &scores, Source::User),
+            last_on_subject(&found, matching, &scores, found.passage.source),
+            last_with_rare_word(&found, short, index),
         ];
         let later = overriding.into_iter().flatten().map(|found| found.passage.spot).collect();
         Offer { spot: found.passage.spot, terms: found.terms, later }
@@ -200,12 +203,16 @@ fn reply_to<'a>(found: &Found, all: &[Found<'a>]) -> Option<Found<'a>> {
     answers.then_some(Found { terms: 0, ..next })
 }
 
-/// What the user said next, if it is short: it may correct or answer `found` with none of its words.
-fn next_short_message<'a>(found: &Found, later: &[Found<'a>]) -> Option<Found<'a>> {
-    let is_near = |next: &&Found| next.passage.spot.position <= found.passage.spot.position + 2;
-    let next =
-        *later.iter().take_while(is_near).find(|next| next.passage.source == Source::User)?;
-    (is_said(found) && next.passage.spot.end <= SHORT_BYTES).then_some(next)
+/// Those of `list` that are in later messages than `found`.
+fn after<'l, 'a>(found: &Found, list: &'l [Found<'a>]) -> &'l [Found<'a>] {
+    &list
+        [list.partition_point(|other| other.passage.spot.position <= found.passage.spot.position)..]
+}
+
+/// What the user said next, if it is `short`: it may correct or answer `found` with none of its words.
+fn next_short_message<'a>(found: &Found, short: &[Found<'a>]) -> Option<Found<'a>> {
+    let is_next = |next: &Found| next.passage.spot.position <= found.passage.spot.position + 2;
+    short.first().copied().filter(|next| is_said(found) && is_next(next))
 }
 
 fn last_on_subject<'a>(
@@ -227,33 +234,34 @@ fn last_on_subject<'a>(
 /// Tuesday after all" does.
 fn last_with_rare_word<'a>(
     found: &Found,
-    later: &[Found<'a>],
+    short: &[Found<'a>],
     index: &PassageIndex,
 ) -> Option<Found<'a>> {
-    let is_rare_here = |id: &u32| found.group.occurrences[*id as usize] <= RARE_OCCURRENCES;
-    let ids =
-        Vec::from_iter(found.group.words_of(found.passage).iter().copied().filter(is_rare_here));
+    let Found { group, passage, .. } = found;
     let occurrences = |word: &str| -> u32 {
         index
             .groups()
             .filter_map(|group| Some(group.occurrences[*group.vocabulary.get(word)? as usize]))
             .sum()
     };
+    let ids = group
+        .words_of(passage)
+        .iter()
+        .map(|id| *id as usize)
+        .filter(|_| is_said(found) && !short.is_empty());
     let words =
-        ids.iter().filter(|_| is_said(found)).map(|id| &*found.group.spellings[*id as usize]);
+        ids.filter(|id| group.occurrences[*id] <= RARE_OCCURRENCES).map(|id| &*group.spellings[id]);
     let rare =
         Vec::from_iter(words.filter(|word| {
             is_telling(word) && (2..=RARE_OCCURRENCES).contains(&occurrences(word))
         }));
-    later.chunk_by(|a, b| std::ptr::eq(a.group, b.group)).rev().find_map(|of_group| {
-        let group = of_group[0].group;
-        let ids = Vec::from_iter(rare.iter().filter_map(|word| group.vocabulary.get(*word)));
-        let is_short = |next: &&Found| {
-            next.passage.source == Source::User && next.passage.spot.end <= SHORT_BYTES
-        };
-        let mut short = of_group.iter().filter(|_| !ids.is_empty()).filter(is_short);
-        short.rfind(|next| group.words_of(next.passage).iter().any(|id| ids.contains(&id))).copied()
-    })
+    let names_one = |next: &&Found| {
+        next.group
+            .words_of(next.passage)
+            .iter()
+            .any(|id| rare.contains(&&*next.group.spellings[*id as usize]))
+    };
+    short.iter().filter(|_| !rare.is_empty()).rfind(names_one).copied()
 }
 
 fn is_said(found: &Found) -> bool {
