@@ -35,6 +35,15 @@ struct Given {
     is_plain: Vec<bool>,
 }
 
+/// The attributes of Python's `LoopControl`.
+#[derive(FromPyObject)]
+struct Control {
+    compaction_trigger_ratio: f64,
+    reserved_context_size: Option<usize>,
+    fold_at: Option<usize>,
+    cache_timing: bool,
+}
+
 #[pymethods]
 impl Engine {
     #[new]
@@ -43,16 +52,17 @@ impl Engine {
         keep: Option<usize>,
         excerpts: Option<bool>,
         window: Option<usize>,
-        ratio: f64,
-        reserve: Option<usize>,
+        control: Control,
         format: Option<&str>,
     ) -> PyResult<Self> {
         let mut config = Config::default();
         config.compaction.strategy = strategy.parse().map_err(raised)?;
         config.compaction.max_preserved_messages = keep;
         config.compaction.excerpts = excerpts;
-        config.loop_control.compaction_trigger_ratio = ratio;
-        config.loop_control.reserved_context_size = reserve;
+        config.loop_control.compaction_trigger_ratio = control.compaction_trigger_ratio;
+        config.loop_control.reserved_context_size = control.reserved_context_size;
+        config.loop_control.fold_at = control.fold_at;
+        config.loop_control.cache_timing = control.cache_timing;
         config.loop_control.validate(window).map_err(raised)?;
         let compactor = Compactor::new(&config);
         let budget = window.map(|window| compactor.budget(window, None)).transpose();

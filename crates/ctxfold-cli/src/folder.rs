@@ -82,7 +82,7 @@ impl Folder {
     }
 
     /// Links are not followed, and pipes and devices are not opened.
-    fn files(&self) -> impl Iterator<Item = Result<PathBuf, Failure>> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = Result<PathBuf, Failure>> {
         let is_wanted = |path: &Path| {
             let extension = path.extension().unwrap_or_default();
             EXTENSIONS.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted))

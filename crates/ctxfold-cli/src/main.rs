@@ -14,6 +14,8 @@ mod page;
 mod proxy_flags;
 mod reader;
 mod resources;
+mod savings;
+mod sessions;
 mod settings;
 mod signals;
 mod source;
@@ -44,6 +46,8 @@ enum Command {
     Serve(serve::Args),
     /// Run a command with its base URLs pointed at a proxy that ends with it
     Run(run::Args),
+    /// Show what the proxies that are running have sent and saved
+    Status(commands::status::Args),
     /// Search a conversation, or print one of its messages
     Recall(recall::Args),
     /// Show what compaction would have kept and cost on recorded conversations
@@ -54,7 +58,7 @@ enum Command {
     Chat(commands::chat::Args),
     /// Serve the recall tool over MCP on standard input and output
     Mcp(mcp::Args),
-    /// List and delete saved conversations
+    /// List, search and delete saved conversations
     Store(store::Args),
     /// Show or reset the windows that the proxy has learnt from its providers
     Windows(commands::windows::Args),
@@ -78,6 +82,7 @@ async fn main() -> ExitCode {
             Ok(code) => return code,
             Err(failure) => Err(failure),
         },
+        Command::Status(args) => commands::status::run(args).await,
         Command::Recall(args) => recall::run(args).await,
         Command::Replay(args) => replay::run(args).await,
         Command::Report(args) => report::run(args).await,

@@ -24,7 +24,13 @@ pub(crate) fn owner(store: &Place, on_command_line: bool) -> Result<Owner, Failu
         }
     };
     let admits = if on_command_line { is_same_user } else { |_, _| true };
-    Ok(Owner { id, prefix: format!("/run-{}", random_hex()), admits, agent: None })
+    Ok(Owner {
+        id,
+        prefix: format!("/run-{}", random_hex()),
+        admits,
+        origin: Default::default(),
+        agent: None,
+    })
 }
 
 /// Users' names are not unique across the machines that share a database, so each gets a random id.
@@ -39,7 +45,7 @@ fn lasting_id(path: &Path) -> io::Result<String> {
     Ok(id.trim().into())
 }
 
-fn random_hex() -> String {
+pub(crate) fn random_hex() -> String {
     let bytes = generate(&SystemRandom::new()).expect("the operating system gives random bytes");
     format!("{:032x}", u128::from_le_bytes(bytes.expose()))
 }

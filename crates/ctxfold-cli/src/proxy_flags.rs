@@ -1,9 +1,10 @@
 //! The flags of `serve` and `run`, and the proxy that they describe.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ctxfold::internal::Retention;
-use ctxfold::{Model, Store};
+use ctxfold::{MemoryStore, Model, Store};
 use ctxfold_proxy::{OpenStore, Owner, Proxy};
 use tokio::sync::Mutex;
 
@@ -13,6 +14,10 @@ use crate::store_flag::StoreFlag;
 
 #[derive(clap::Args)]
 pub(crate) struct ProxyFlags {
+    /// Change no request, store nothing and call for no summary: only count what would have been saved
+    #[arg(long, env = "CTXFOLD_SHADOW", value_parser = parse_switch)]
+    shadow: bool,
+
     /// Ask no model for summaries. By default the upstream's writes them, or the one given by --model
     #[arg(long, env = "CTXFOLD_NO_SUMMARY", value_parser = parse_switch)]
     no_summary: bool,
@@ -61,6 +66,11 @@ impl ProxyFlags {
         config.proxy.allowed_hosts.extend_from_slice(&self.allow_host);
         let summary_model =
             self.settings.summary_model(&config)?.map(|model| Arc::new(model) as Arc<dyn Model>);
+        if self.shadow {
+            // Its folds are kept in memory, where a day is long enough and messages are not needed.
+            (config.proxy.shadow, config.proxy.keep_messages) = (true, false);
+            config.proxy.retention = Some(Retention::For(Duration::from_secs(24 * 3600)));
+        }
         let store = self.opener()?;
         let mut proxies = Vec::new();
         for upstream in upstreams {
@@ -84,7 +94,8 @@ impl ProxyFlags {
 
     /// The first proxy to open the store does so for all, and again if its file is deleted.
     fn opener(&self) -> Result<OpenStore, Failure> {
-        let (place, opened) = (self.store.place()?, Arc::new(Mutex::new(None::<Arc<dyn Store>>)));
+        let in_memory = self.shadow.then(|| Arc::new(MemoryStore::new()) as Arc<dyn Store>);
+        let (place, opened) = (self.store.place()?, Arc::new(Mutex::new(in_memory)));
         Ok(Arc::new(move || {
             let (place, opened) = (place.clone(), Arc::clone(&opened));
             Box::pin(async move {

@@ -18,6 +18,10 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "N", env = "CTXFOLD_WINDOW", value_parser = parse_tokens)]
     pub(crate) window: Option<usize>,
 
+    /// Fold at this many tokens whatever the window, such as 150k, to save money. It is no limit
+    #[arg(long, value_name = "N", env = "CTXFOLD_FOLD_AT", value_parser = parse_tokens)]
+    fold_at: Option<usize>,
+
     /// How to compact: ledger (the default; needs no model) or simple
     #[arg(long, value_name = "NAME", env = "CTXFOLD_STRATEGY")]
     strategy: Option<Strategy>,
@@ -48,6 +52,8 @@ impl Settings {
         if self.no_excerpts {
             config.compaction.excerpts = Some(false);
         }
+        config.loop_control.fold_at = self.fold_at.or(config.loop_control.fold_at);
+        config.loop_control.validate(None).map_err(|why| Failure::Usage(why.to_string()))?;
         Ok(config)
     }
 

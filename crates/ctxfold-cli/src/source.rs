@@ -1,14 +1,22 @@
 //! Finding the conversation that a command's SOURCE names.
 
-use std::path::Path;
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ctxfold::{Recall, Store, Transcript};
+use ctxfold::internal::Recording;
+use ctxfold::{Format, Message, Recall, Store, Transcript};
 
 use crate::failure::Failure;
 use crate::folder::Folder;
 use crate::input::read_transcript;
+use crate::output::Output;
+use crate::sessions::{Session, changed, held_in};
 use crate::store_flag::StoreFlag;
+use crate::terminal::tell;
+
+pub(crate) const OVERWRITES_SOURCE: &str =
+    "-o names the file that the conversation is read from: choose another";
 
 pub(crate) enum Source {
     Transcript(Box<Transcript>),
@@ -34,6 +42,93 @@ impl Source {
         } else {
             Err(missing(source, format!("{place} has no such conversation or fold")))
         }
+    }
+
+    /// [`Source::find`], with the name that it was found under. For a folder, or for nothing, it is the last
+    /// session that was held there, or else the newest transcript in the folder.
+    pub(crate) async fn or_last(
+        source: Option<&Path>,
+        flag: &StoreFlag,
+    ) -> Result<(Self, PathBuf), Failure> {
+        let mut failure = None;
+        for name in Self::names(source, flag).await? {
+            match Self::find(&name, flag).await {
+                Ok(found) if Some(&*name) == source => return Ok((found, name)),
+                Ok(found) => {
+                    tell(format_args!("Reading the last session, {}", name.display()));
+                    return Ok((found, name));
+                }
+                Err(why) => failure = failure.or(Some(why)),
+            }
+        }
+        Err(failure.expect("there is a name"))
+    }
+
+    /// What `source` may stand for, the newest first. There is at least one.
+    pub(crate) async fn names(
+        source: Option<&Path>,
+        flag: &StoreFlag,
+    ) -> Result<Vec<PathBuf>, Failure> {
+        let folder = match source {
+            Some(source) if Self::folder(source, flag).await.is_none() => {
+                return Ok(vec![source.into()]);
+            }
+            _ => source.unwrap_or(Path::new(".")),
+        };
+        let name = |session| match session {
+            Session::Stored { handle } => handle.into(),
+            Session::Log(file) => file,
+        };
+        let mut names = Vec::from_iter(
+            held_in(folder, flag.open_existing().await?.as_deref()).await?.into_iter().map(name),
+        );
+        if names.is_empty() && source.is_some() {
+            names.extend(Folder(folder.into()).files().flatten());
+            names.sort_by_cached_key(|file| Reverse(changed(file)));
+        }
+        let none =
+            "no session of ctxfold run, Claude Code, Codex or Kimi CLI was held in this folder";
+        match (names.is_empty(), source) {
+            (false, _) => Ok(names),
+            (true, Some(_)) => {
+                Err(Failure::at(folder, format!("{none}, and it has no .json or .jsonl file")))
+            }
+            (true, None) => {
+                Err(Failure::Usage(format!("{none}: name a file, a folder or a handle")))
+            }
+        }
+    }
+
+    /// Refuses an `output` that is one of the store's files, if it is read from those.
+    pub(crate) fn protect_store(
+        &self,
+        output: Option<&Path>,
+        flag: &StoreFlag,
+    ) -> Result<(), Failure> {
+        for file in if matches!(self, Self::Transcript(_)) { Vec::new() } else { flag.files()? } {
+            if Output::new(output, &file)?.replaces_input() {
+                return Err(Failure::Usage(OVERWRITES_SOURCE.into()));
+            }
+        }
+        Ok(())
+    }
+
+    /// All of its messages. Those of a stored conversation come as a list, with no fold.
+    pub(crate) async fn transcript(self) -> Result<Transcript, Failure> {
+        let recording = match self {
+            Self::Transcript(transcript) => return Ok(*transcript),
+            Self::Conversation { store, name } => Recording::of_conversation(store, &name).await?,
+            Self::Fold { store, handle } => Recording::of_handle(store, &handle).await?,
+        };
+        let history = recording.history();
+        let messages = history
+            .fixed()
+            .iter()
+            .chain((1..=history.len()).filter_map(|number| history.message(number)));
+        let key = if history.format() == Format::Responses { "input" } else { "messages" };
+        let body =
+            format!("{{\"{key}\":[{}]}}", Vec::from_iter(messages.map(Message::json)).join(","));
+        Transcript::parse(body).map_err(|why| Failure::Failed(why.to_string()))
     }
 
     pub(crate) fn is_file(source: &Path) -> bool {

@@ -49,6 +49,25 @@ impl StoreFlag {
         }
     }
 
+    /// What another command needs after its arguments to use the same store. A URL may hold a password.
+    pub(crate) fn for_other_command(&self) -> Result<String, Failure> {
+        let is_plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
+        Ok(match self.place()? {
+            _ if self.store.as_deref().map(|path| path.as_os_str().to_owned())
+                == std::env::var_os("CTXFOLD_STORE")
+                || self.store.is_none() =>
+            {
+                String::new()
+            }
+            Place::File(path) => match std::path::absolute(&path).unwrap_or(path).to_string_lossy()
+            {
+                path if path.chars().all(is_plain) => format!(" --store {path}"),
+                path => format!(" --store '{}'", path.replace('\'', r"'\''")),
+            },
+            Place::Postgres { .. } => " --store URL".into(),
+        })
+    }
+
     /// The store's file, and those that SQLite keeps beside it.
     pub(crate) fn files(&self) -> Result<Vec<PathBuf>, Failure> {
         let Place::File(path) = self.place()? else { return Ok(Vec::new()) };

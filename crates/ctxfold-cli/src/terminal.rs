@@ -66,6 +66,11 @@ pub(crate) fn printable(text: &str) -> String {
     text.chars().filter_map(visible).collect()
 }
 
+/// Such as "1 fold" or "1,200 folds".
+pub(crate) fn counted(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", ctxfold::internal::grouped(number), if number == 1 { "" } else { "s" })
+}
+
 pub(crate) fn role_name(role: Role) -> &'static str {
     match role {
         Role::System => "system",

@@ -39,7 +39,9 @@ pub use error::Error;
 pub use fold::*;
 pub use ledger::Kept;
 pub use text::estimate_tokens;
-pub use transcript::{KimiEntry, RecordedPrompt, Transcript, decode_text};
+pub use transcript::{
+    Calibration, KimiEntry, LoggedRequest, LoggedSession, RecordedPrompt, Transcript, decode_text,
+};
 pub use wire::{
     Format, Message, ModelError, OnText, Prompt, Reply, Role, Stop, ToolCall, ToolResult, ToolSpec,
     Usage,

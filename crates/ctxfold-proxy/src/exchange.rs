@@ -10,6 +10,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use ctxfold::internal::{StepEnd, run_step};
 use ctxfold::{Measurement, ModelError};
+use ctxfold_core::session::Call;
 use ctxfold_core::wire::{Purpose, Route};
 use ctxfold_core::{Request, SummaryOrder};
 use tokio::task::block_in_place;
@@ -21,7 +22,8 @@ use crate::refusal::Refusal;
 use crate::reply::{Observed, Reply, ReplyWatcher};
 use crate::state::State;
 use crate::step::Step;
-use crate::{own_compaction, summary_task};
+use crate::tally::StepFacts;
+use crate::{origin, own_compaction, shadow, summary_task};
 
 /// Reading a larger body would hold up the other requests on its thread.
 const INLINE_BYTES: usize = 2 << 20;
@@ -43,8 +45,19 @@ pub(crate) async fn compact(
         if is_small { parse() } else { block_in_place(parse) }
     });
     let Some(request) = request else {
+        proxy.metrics.tally().unread += usize::from(route.purpose != Purpose::Count);
         return Ok(pass_back(proxy, parts, target.send(Some(bytes.into())).await?).await);
     };
+
+    if proxy.settings.config.proxy.shadow {
+        let response = target.send(Some(bytes.clone().into())).await?;
+        if route.purpose == Purpose::Count {
+            return Ok(pass_back(proxy, parts, response).await);
+        }
+        let step =
+            Step::new(proxy, parts, route, target.uncompressed(), request, bytes, arrived).await;
+        return Ok(shadow::relay(step, Reply::open(response, false).await).await);
+    }
 
     let mut step =
         Step::new(proxy, parts, route, target.uncompressed(), request, bytes, arrived).await;
@@ -63,9 +76,7 @@ pub(crate) async fn compact(
     }
     let warning = warn_if_too_small(&step);
     let mut response = match (end, &warning, &reply.error) {
-        (StepEnd::Accepted(summary), ..) => {
-            relay_accepted(step, reply, call.tokens, summary, held).await
-        }
+        (StepEnd::Accepted(summary), ..) => relay_accepted(step, reply, call, summary, held).await,
         (_, Some(warning), Some(ModelError::Overflow { message, .. })) => {
             Refusal::WindowTooSmall(format!("{warning}. The provider said: {message}"))
                 .into_response()
@@ -105,11 +116,11 @@ pub(crate) async fn pass_back(
     Reply::unread(response).relay(None)
 }
 
-/// Keeps what an accepted request of `tokens` has shown, and hands on its reply.
+/// Keeps what an accepted request has shown, and hands on its reply.
 async fn relay_accepted(
     mut step: Step,
     reply: Reply,
-    tokens: usize,
+    call: Call,
     summary: Option<SummaryOrder>,
     held: Reservation,
 ) -> Response {
@@ -120,6 +131,9 @@ async fn relay_accepted(
     step.tracked.save(history).await;
     step.tracked.save_excerpts(history).await;
     step.tracked.renewal().map(tokio::spawn);
+    if let Some(handle) = step.tracked.handle().filter(|_| step.is_fold_new) {
+        origin::keep(&proxy, handle, &step.origin).await;
+    }
     if let Some(key) = &step.compacted_session {
         own_compaction::keep(&proxy, &step.tracked, history, key).await;
     }
@@ -128,13 +142,18 @@ async fn relay_accepted(
     let starting = summary.and_then(|order| Some((order, slot()?)));
     // A summary that finds no free slot is asked for again at the next step.
     step.session.carried().summary.take_if(|_| summary.is_some() && starting.is_none());
-    step.tracked.ending(history).remember(&mut step.session);
+    let ending = step.tracked.ending(history);
+    ending.remember(&mut step.session);
+    if proxy.settings.config.loop_control.fold_at.is_some() {
+        // Its time counts even if the reply brings no usage.
+        ending.store_in_background(&mut step.session);
+    }
 
     let handle = step.tracked.handle().and_then(|handle| HeaderValue::from_str(handle).ok());
-    let unfolded = || step.session.count_unseen(history.unfolded_tokens());
-    let before = if handle.is_some() { unfolded() } else { tokens };
+    let facts = step.facts(call);
+    let (before, tokens) = (facts.size.history, call.tokens);
     proxy.metrics.tokens(before, tokens);
-    let mut response = reply.relay(Some(watcher(&step, tokens)));
+    let mut response = reply.relay(Some(watcher(&step, facts)));
     let headers = response.headers_mut();
     headers.insert("x-ctxfold-tokens-before", before.into());
     headers.insert("x-ctxfold-tokens-after", tokens.into());
@@ -147,7 +166,7 @@ async fn relay_accepted(
 
 /// Tells the session what the reply shows while it is passed on. It keeps no part of the request
 /// alive, since a stream can last for minutes.
-fn watcher(step: &Step, sent: usize) -> ReplyWatcher {
+fn watcher(step: &Step, facts: StepFacts) -> ReplyWatcher {
     let (metrics, model) = (Arc::clone(&step.proxy.metrics), Arc::clone(&step.model));
     let (mut session, ending) = (step.session.clone(), step.tracked.ending(&step.request.history));
     ReplyWatcher::new(step.request.history.format(), move |observed| {
@@ -156,12 +175,13 @@ fn watcher(step: &Step, sent: usize) -> ReplyWatcher {
                 metrics.overflow(false);
                 session.refused_late(&error);
             }
+            Observed::End(usage) => metrics.tally().add_step(facts.clone(), usage),
             Observed::PromptTokens(read) => match session.counted(read) {
                 Measurement::Accepted => {
                     ending.remember(&mut session);
                     ending.store_in_background(&mut session);
                 }
-                Measurement::Truncated => metrics.truncation(sent, read),
+                Measurement::Truncated => metrics.truncation(facts.size.view, read),
                 _ => {}
             },
         }

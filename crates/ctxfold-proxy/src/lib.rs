@@ -3,6 +3,7 @@
 //! Use it through `ctxfold serve`. This crate's interface serves that command, and may change in
 //! any release.
 
+mod accounting;
 mod body;
 mod buffers;
 mod caller;
@@ -16,6 +17,7 @@ mod in_flight;
 mod learnt_windows;
 mod metrics;
 mod models;
+mod origin;
 mod own_compaction;
 mod recall;
 mod refusal;
@@ -23,10 +25,12 @@ mod reply;
 mod routes;
 mod server;
 mod settings;
+mod shadow;
 mod state;
 mod step;
 mod summaries;
 mod summary_task;
+mod tally;
 mod upkeep;
 mod upstream;
 mod usage_filter;
@@ -38,3 +42,4 @@ pub use learnt_windows::{StoredWindow, learnt_windows, reset_windows};
 pub use recall::RemoteRecall;
 pub use server::Proxy;
 pub use settings::{KnownAgent, OpenStore, Owner, Settings};
+pub use tally::{Calls, ModelTally, StepSize, Tally, Tokens};

@@ -1,5 +1,6 @@
 //! What `/metrics` reports.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ctxfold::Reason;
@@ -9,6 +10,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+
+use crate::tally::Tally;
 
 type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -40,6 +43,7 @@ pub(crate) struct Metrics {
     store_up: Gauge,
     in_flight: Gauge,
     delay: Histogram,
+    tally: Mutex<Tally>,
 }
 
 impl Metrics {
@@ -99,6 +103,7 @@ impl Metrics {
                 "Time from a whole request to its forwarding",
                 buckets,
             ),
+            tally: Mutex::default(),
             registry,
             requests,
             folds,
@@ -107,6 +112,11 @@ impl Metrics {
             tokens,
             prunes,
         }
+    }
+
+    /// The counts for the receipt and for `ctxfold status`.
+    pub(crate) fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn request(&self, handling: Handling) {
@@ -128,6 +138,7 @@ impl Metrics {
         let label = match reason {
             Reason::Overflow => "overflow",
             Reason::Signature => "signature",
+            Reason::CacheExpired => "cache_expired",
             _ => "trigger",
         };
         self.folds.get_or_create(&[("reason", label)]).inc();

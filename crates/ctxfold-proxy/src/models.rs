@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use ctxfold::internal::GuardedStore;
+use ctxfold::internal::Price;
 use ctxfold::{HttpModel, Model};
 use ctxfold_core::Cache;
 use ctxfold_core::session::{LEARNT_WINDOW_LIFETIME, SharedModel};
@@ -38,6 +39,8 @@ pub(crate) struct UpstreamModel {
     pub(crate) needs_flat_summary: AtomicBool,
     /// Whether it takes a stream that asks for usage, once that is known.
     pub(crate) gives_usage: OnceLock<bool>,
+    /// What its tokens cost, once that was needed.
+    pub(crate) price: OnceLock<Option<Price>>,
     /// The window that the user was last told is too small.
     pub(crate) told_too_small: AtomicUsize,
     /// Held while the provider is asked, so that it is asked once.
@@ -69,6 +72,7 @@ impl Models {
                 has_replied: false.into(),
                 needs_flat_summary: false.into(),
                 gives_usage: OnceLock::new(),
+                price: OnceLock::new(),
                 told_too_small: 0.into(),
                 listed: None.into(),
             })

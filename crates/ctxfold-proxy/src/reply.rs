@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::Response;
 use bytes::Bytes;
 use ctxfold::internal::http::{classify, classify_event};
-use ctxfold::{Format, ModelError};
+use ctxfold::{Format, ModelError, Usage};
 use ctxfold_core::wire::UsageMeter;
 use futures_util::{StreamExt, stream};
 use memchr::memmem;
@@ -43,12 +43,16 @@ pub(crate) enum Observed {
     PromptTokens(usize),
     /// An overflow that came too late to recover from.
     Overflow(ModelError),
+    /// The reply is over, and gave this usage.
+    End(Option<Usage>),
 }
 
 /// Reads a reply's events, or its one JSON body, for its usage and for a late overflow.
 pub(crate) struct ReplyWatcher {
     usage: UsageMeter,
     has_reported: bool,
+    /// A compressed reply's encoding and its bytes so far. It is read when it is over.
+    packed: Option<(String, Vec<u8>)>,
     learn: Box<dyn FnMut(Observed) + Send>,
 }
 
@@ -110,7 +114,11 @@ impl Reply {
 
     /// The reply for the client. Dropping it closes the upstream's connection.
     pub(crate) fn relay(self, mut watcher: Option<ReplyWatcher>) -> Response {
-        if let Some(mut watcher) = watcher.take_if(|_| !self.is_stream()) {
+        let encoding = body::encoding(self.response.headers());
+        watcher
+            .iter_mut()
+            .for_each(|watcher| watcher.packed = encoding.clone().map(|name| (name, Vec::new())));
+        if let Some(mut watcher) = watcher.take_if(|_| !self.is_stream() && encoding.is_none()) {
             watcher.read(&self.start);
         }
         let (status, mut headers) = (self.status(), end_to_end(self.response.headers()));
@@ -121,7 +129,13 @@ impl Reply {
             stream::iter(start.into_iter().chain(broken.map(Err))).chain(response.bytes_stream());
         let chunks = chunks.inspect(move |chunk| {
             if let (Some(watcher), Ok(chunk)) = (&mut watcher, chunk) {
-                events.feed(chunk, |data| watcher.read(data));
+                match &mut watcher.packed {
+                    Some((_, bytes)) if bytes.len() < MAX_HELD_BYTES => {
+                        bytes.extend_from_slice(chunk)
+                    }
+                    Some(_) => {}
+                    None => events.feed(chunk, |data| watcher.read(data)),
+                }
             }
         });
         // A pause lets the server send what it has before an error closes the connection.
@@ -194,7 +208,12 @@ impl Reply {
 
 impl ReplyWatcher {
     pub(crate) fn new(format: Format, learn: impl FnMut(Observed) + Send + 'static) -> Self {
-        Self { usage: UsageMeter::new(format), has_reported: false, learn: Box::new(learn) }
+        Self {
+            usage: UsageMeter::new(format),
+            has_reported: false,
+            packed: None,
+            learn: Box::new(learn),
+        }
     }
 
     fn read(&mut self, json: &[u8]) {
@@ -219,7 +238,15 @@ impl ReplyWatcher {
 impl Drop for ReplyWatcher {
     fn drop(&mut self) {
         if tokio::runtime::Handle::try_current().is_ok() {
+            let packed = self.packed.take();
+            if let Some(whole) = packed
+                .and_then(|(encoding, bytes)| body::unpack(&encoding, &bytes, 4 * MAX_HELD_BYTES))
+            {
+                self.usage.read(&whole);
+                Events::default().feed(&whole, |data| self.usage.read(data));
+            }
             self.report();
+            (self.learn)(Observed::End(self.usage.usage()));
         }
     }
 }

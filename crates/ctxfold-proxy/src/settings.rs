@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
+use ctxfold::internal::Origin;
 use ctxfold::{Config, Model, Store, StoreError};
 use futures_util::future::BoxFuture;
 
@@ -37,6 +38,8 @@ pub struct Owner {
     pub prefix: String,
     /// Whether a connection from the first address to the second may be served.
     pub admits: fn(SocketAddr, SocketAddr) -> bool,
+    /// The command's name and folder.
+    pub origin: Origin,
     /// The agent that the command is, if it is a known one.
     pub agent: Option<Arc<dyn KnownAgent>>,
 }

@@ -5,7 +5,7 @@ use std::time::{Instant, SystemTime};
 
 use axum::http::request::Parts;
 use bytes::Bytes;
-use ctxfold::internal::{Chain, FrontEnd, Tracked};
+use ctxfold::internal::{Chain, FrontEnd, Origin, Price, Tracked};
 use ctxfold::{
     CompactOptions, CompactionResult, Error, History, HttpModel, Model, ModelError, Receipt,
     Strategy,
@@ -14,7 +14,7 @@ use ctxfold_core::session::{
     Call, ExcerptOrder, FoldOrder, LEAST_WINDOW, Session, Settings, Summaries,
 };
 use ctxfold_core::wire::{OverflowSign, Purpose, Route};
-use ctxfold_core::{Request, ViewSize};
+use ctxfold_core::{LONG_CACHE_LIFETIME, Request, ViewSize};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
@@ -24,7 +24,7 @@ use crate::refusal::Refusal;
 use crate::reply::Reply;
 use crate::state::State;
 use crate::upstream::Target;
-use crate::{fold_lease, own_compaction};
+use crate::{fold_lease, origin, own_compaction};
 
 /// An agent adds its reply and the new results to the count that it was given, so we fold this far
 /// below the size at which it would compact.
@@ -42,6 +42,10 @@ pub(crate) struct Step {
     pub(crate) sent: Option<(Call, Reply)>,
     /// Where to note the stored history, if the agent is asking for a summary of its own.
     pub(crate) compacted_session: Option<String>,
+    pub(crate) origin: Origin,
+    pub(crate) is_fold_new: bool,
+    /// Whether the provider had dropped the last step from its prompt cache when this one came.
+    pub(crate) had_cache_expired: bool,
     target: Target,
     /// The body as it came, which may be compressed.
     original: Bytes,
@@ -65,7 +69,8 @@ impl Step {
         let (config, mut caller) = (&proxy.settings.config, proxy.callers.identify(parts));
         let (lookup, model_key) = keys(proxy, parts, route, &caller, &request.model);
         let model = proxy.models.get(&model_key, &request.model, &caller.scope);
-        let session_key = own_compaction::session_key(proxy, parts, &caller);
+        let session_key =
+            own_compaction::session_key(proxy, parts, &caller).filter(|_| !config.proxy.shadow);
         if let Some(key) = &session_key {
             own_compaction::point_back(proxy, &caller, key, &mut request).await;
         }
@@ -92,11 +97,18 @@ impl Step {
         let chosen =
             proxy.settings.window.or_else(|| config.window_of_provider_model(&request.model));
         let mut settings = Settings {
-            hears_refusals: true,
+            hears_refusals: !config.proxy.shadow,
             is_window_chosen: chosen.is_some(),
             ..proxy.compactor.session_settings(summaries)
         };
         settings.excerpts &= !is_last_step;
+        if config.loop_control.fold_at.is_some() {
+            let price = model.price.get_or_init(|| {
+                Price::of(&model.name, &proxy.upstream.to_string(), &config.prices)
+            });
+            let is_long = request.history.cache_lifetime() == LONG_CACHE_LIFETIME;
+            settings.prices = price.and_then(|price| price.relative(is_long)).unwrap_or_default();
+        }
         let mut session = Session::new(settings, model.shared.clone());
         tracked.resume(&mut session);
         let stated = match chosen {
@@ -110,7 +122,7 @@ impl Step {
             .agent()
             .and_then(|agent| agent.compacts_at(&request.model, &parts.headers))
         {
-            session.fold_at((size as f64 * AHEAD_OF_AGENT) as usize);
+            session.fold_before((size as f64 * AHEAD_OF_AGENT) as usize);
         }
         if repeats {
             session.repeat_view();
@@ -120,8 +132,13 @@ impl Step {
         // A fold in a credential's own scope shows that the credential was accepted before.
         let has_own_fold = tracked.handle().is_some() && caller.has_own_scope();
         let is_trusted = proxy.verdicts.is_accepted(&caller).unwrap_or(has_own_fold);
+        let (origin, had_cache_expired) =
+            (origin::of(proxy, &parts.headers), session.has_cache_expired(&request.history));
         let (proxy, sent) = (Arc::clone(proxy), None);
         Self {
+            origin,
+            is_fold_new: false,
+            had_cache_expired,
             proxy,
             route,
             request,
@@ -152,6 +169,7 @@ impl Step {
         let settings = &self.proxy.settings;
         if settings.config.compaction.strategy != Strategy::Simple
             || !settings.config.proxy.summaries
+            || settings.config.proxy.shadow
         {
             return None;
         }
@@ -168,12 +186,21 @@ impl Step {
         writer: Option<Arc<dyn Model>>,
         options: CompactOptions,
     ) -> Result<CompactionResult, Error> {
-        let (proxy, history) = (Arc::clone(&self.proxy), &mut self.request.history);
+        let proxy = Arc::clone(&self.proxy);
         if let Some(writer) = writer {
-            match proxy.compactor.clone().summariser(writer).compact(history, &options).await {
+            match proxy
+                .compactor
+                .clone()
+                .summariser(writer)
+                .compact(&mut self.request.history, &options)
+                .await
+            {
                 Ok(result) => {
                     // Whoever got a summary was accepted.
                     self.is_trusted = true;
+                    if let Some(summary) = result.fold.as_ref().and_then(|fold| fold.summary()) {
+                        self.count_written_summary(result.usage, &summary.text);
+                    }
                     return Ok(result);
                 }
                 Err(why) => tracing::warn!(
@@ -181,7 +208,7 @@ impl Step {
                 ),
             }
         }
-        let ready = proxy.summaries.ready(history, &self.tracked).await;
+        let ready = proxy.summaries.ready(&self.request.history, &self.tracked).await;
         let options = ready.into_iter().fold(options, CompactOptions::summary);
         // It calls no model, so it is all computation.
         self.compute(move |history| {
@@ -303,6 +330,7 @@ impl FrontEnd for Step {
             self.tracked.save(&mut self.request.history).await;
         }
         drop(lease);
+        self.is_fold_new = true;
         self.log_fold(&receipt, started);
         Ok(true)
     }

@@ -45,7 +45,9 @@ pub(crate) fn start(
 
 /// Gives the outcome's label in the metrics.
 async fn attempt_to_write(step: &Step, order: SummaryOrder) -> &'static str {
+    step.proxy.metrics.tally().pending_summaries += 1;
     let outcome = tokio::time::timeout(DEADLINE, write(step, order)).await;
+    step.proxy.metrics.tally().pending_summaries -= 1;
     let Err(why) = outcome.unwrap_or(Err(ModelError::Timeout(DEADLINE).into())) else {
         step.model.shared.facts().summary_backoff.accepted();
         return "written";
@@ -75,7 +77,10 @@ async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
     };
     let options =
         late.into_iter().fold(CompactOptions::new(step.session.budget()), CompactOptions::summary);
-    let Summarised { summary, failure, .. } = summarise(history, order, &*model, &options).await;
+    let Summarised { summary, failure, usage } = summarise(history, order, &*model, &options).await;
+    if usage.is_some() || summary.is_some() {
+        step.count_written_summary(usage, summary.as_ref().map_or("", |summary| &summary.text));
+    }
     if let Some(summary) = &summary {
         summaries.keep(summary, history, tracked).await;
     }
@@ -96,7 +101,9 @@ async fn write_from_cache(
     else {
         return Ok(None);
     };
-    match model.send_body(body, &mut |_| {}).await {
+    let answer = model.send_body(body, &mut |_| {}).await;
+    answer.iter().for_each(|reply| step.count_written_summary(reply.usage, &reply.text()));
+    match answer {
         Ok(reply) => Ok(accept_summary(&reply, &step.request.history, order, late)
             .ok()
             .map(|text| Summary::new(text, order.through))),

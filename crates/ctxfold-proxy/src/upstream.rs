@@ -79,7 +79,7 @@ impl Upstream {
     fn url(&self, asked: &Uri, is_anthropic: bool) -> Result<Url, Refusal> {
         let (base, path) = (self.base.path().trim_end_matches('/'), asked.path());
         let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);
-        let is_api_route = path.split('/').nth(1).is_some_and(|first| API_ROUTES.contains(&first));
+        let is_api_route = is_api_route(path);
         // An Anthropic base URL stops short of its own version, even if a gateway's is in it.
         let has_version = if is_anthropic || path.starts_with("/v1/messages") {
             base.rsplit('/').next().is_some_and(is_version)
@@ -161,6 +161,11 @@ impl Target {
         }
         HttpModel::from_parts(format, client, url, headers, name)
     }
+}
+
+/// Whether `path` is one of the APIs' routes without its `/v1`.
+pub(crate) fn is_api_route(path: &str) -> bool {
+    path.split('/').nth(1).is_some_and(|first| API_ROUTES.contains(&first))
 }
 
 /// `headers` without those that describe one connection.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use ctxfold_core::recall::{PassageIndex, add_excerpts};
 use ctxfold_core::session::{ExcerptOrder, Session, Settings, Summaries};
-use ctxfold_core::{Budget, History, LoopControl};
+use ctxfold_core::{Budget, History, LoopControl, Prices};
 
 use crate::{
     CompactOptions, Compaction, CompactionResult, Config, Error, LedgerCompaction, Model,
@@ -72,6 +72,7 @@ impl Compactor {
             control: self.control.clone(),
             auto: self.auto,
             summaries,
+            prices: Prices::default(),
             excerpts: self.excerpts.unwrap_or(self.strategy.has_excerpts()),
             uncapped_reply: None,
             hears_refusals: false,
@@ -87,6 +88,11 @@ impl Compactor {
     /// Its thresholds and limits.
     pub fn control(&self) -> &LoopControl {
         &self.control
+    }
+
+    /// This compactor with other thresholds.
+    pub(crate) fn with_control(&self, control: LoopControl) -> Self {
+        Self { control, ..self.clone() }
     }
 
     /// The budget for a window, given the request's output cap if it has one.

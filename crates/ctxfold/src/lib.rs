@@ -28,6 +28,7 @@ mod error;
 #[cfg(feature = "http")]
 mod http;
 mod model;
+mod prices;
 #[cfg(feature = "sqlite")]
 mod private_files;
 mod recall;
@@ -73,18 +74,21 @@ pub use strategy::{
 #[doc(hidden)]
 pub mod internal {
     pub use ctxfold_core::analysis::inspection::{Inspection, Large, Tally};
-    pub use ctxfold_core::analysis::replay::Prices;
     pub use ctxfold_core::recall::{Query, Search, hits_page, readable};
     pub use ctxfold_core::wire::{client_for, usage_of};
-    pub use ctxfold_core::{Breakdown, HistoryParts, RecordedPrompt, count_turns, decode_text};
+    pub use ctxfold_core::{
+        Breakdown, HistoryParts, Prices, RecordedPrompt, count_turns, decode_text,
+    };
 
     pub use crate::config::age::{AGE_UNITS, Retention, parse_age};
     pub use crate::driver::{FrontEnd, StepEnd, When, compact_once, run_step};
+    pub use crate::prices::{OwnPrices, PRICE_LIST_DATE, Price};
     #[cfg(feature = "sqlite")]
     pub use crate::private_files::{open_private, tighten};
     pub use crate::receipt::grouped;
-    pub use crate::replay::{Comparison, Recording, Replay};
+    pub use crate::replay::{Comparison, Payoff, Recording, Replay, Subject};
     pub use crate::report::Report;
+    pub use crate::store::overview::{Origin, Overview, overview};
     #[cfg(feature = "postgres")]
     pub use crate::store::postgres::postgres_place;
     pub use crate::store::upkeep::{Forgotten, forget, forget_caller};

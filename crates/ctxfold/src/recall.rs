@@ -170,11 +170,12 @@ impl Recall {
         ))
     }
 
-    async fn ranked(&self, query: &Query) -> Result<Vec<usize>, Error> {
-        let (mut search, mut number) = (Search::new(query), 0);
+    /// Gives `visit` each message with its number.
+    #[doc(hidden)]
+    pub async fn visit(&self, mut visit: impl FnMut(usize, &Message) + Send) -> Result<(), Error> {
+        let mut numbers = 1..;
         let mut read = |message: &Message| {
-            number += 1;
-            search.read(number, message);
+            numbers.next().into_iter().for_each(|number| visit(number, message))
         };
         match &self.source {
             Source::Stored(chain) => {
@@ -182,6 +183,12 @@ impl Recall {
             }
             Source::Held(messages) => messages.iter().for_each(read),
         }
+        Ok(())
+    }
+
+    async fn ranked(&self, query: &Query) -> Result<Vec<usize>, Error> {
+        let mut search = Search::new(query);
+        self.visit(|number, message| search.read(number, message)).await?;
         Ok(search.ranked())
     }
 }

@@ -15,11 +15,16 @@ class LoopControl:
     reserved_context_size: int | None = None
     """Tokens kept free for the reply."""
 
+    fold_at: int | None = None
+    """A size in tokens at which to fold whatever the window, to save money. It is no limit."""
+    cache_timing: bool = True
+    """Whether folds for `fold_at` come early once the prompt cache has expired, and late if not."""
+
     def __post_init__(self) -> None:
-        ratio, reserve = self.compaction_trigger_ratio, self.reserved_context_size
-        if reserve is not None:
-            check_count("reserved_context_size", reserve)
-        _native.Engine("ledger", None, None, ratio, reserve, None)
+        for name in ("reserved_context_size", "fold_at"):
+            if (count := getattr(self, name)) is not None:
+                check_count(name, count)
+        _native.Engine("ledger", None, None, None, self, None)
 
 
 def should_auto_compact(

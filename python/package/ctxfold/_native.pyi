@@ -64,8 +64,7 @@ class Engine:
         keep: int | None,
         excerpts: bool | None,
         window: int | None,
-        ratio: float,
-        reserve: int | None,
+        control: object,
         format: str | None,
     ) -> Engine: ...
     def view(

@@ -80,9 +80,8 @@ class Strategy:
             check_count("window", window)
         if not isinstance(control := control or LoopControl(), LoopControl):
             raise TypeError(f"control must be a LoopControl, not {type(control).__name__}")
-        ratio, reserve = control.compaction_trigger_ratio, control.reserved_context_size
         keep = self.max_preserved_messages
-        return Engine(self._name, keep, self.excerpts, window, ratio, reserve, format)
+        return Engine(self._name, keep, self.excerpts, window, control, format)
 
 
 @final

@@ -195,6 +195,13 @@ impl<'a> Launch<'a> {
         Ok((command, files))
     }
 
+    /// The agent's name, or else the program's.
+    pub(crate) fn name(&self) -> String {
+        let program =
+            || Path::new(&self.program[0]).file_name().unwrap_or_default().to_string_lossy().into();
+        self.agent.map_or_else(program, |agent| format!("{agent:?}").to_lowercase())
+    }
+
     pub(crate) fn is_agent(&self) -> bool {
         self.agent.is_some()
     }
@@ -306,7 +313,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// An agent's folder: where its variable says, or under the home folder.
-fn folder(name: &str, default: &str) -> PathBuf {
+pub(crate) fn folder(name: &str, default: &str) -> PathBuf {
     let given = std::env::var_os(name).filter(|path| !path.is_empty());
     given.map_or_else(|| std::env::home_dir().unwrap_or_default().join(default), Into::into)
 }

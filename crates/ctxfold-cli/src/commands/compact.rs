@@ -7,15 +7,17 @@ use ctxfold::internal::{When, compact_once, count_turns, grouped};
 use ctxfold::{Budget, CompactOptions, Compactor, Config, History, Transcript};
 
 use crate::failure::Failure;
-use crate::input::read_transcript;
 use crate::output::Output;
 use crate::settings::Settings;
+use crate::source::Source;
+use crate::store_flag::StoreFlag;
 use crate::terminal::{summary_progress, tell};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The transcript or agent's log, or - for standard input
-    file: PathBuf,
+    /// A transcript or log (- for standard input), a conversation's name, a handle, or a folder for its
+    /// last session [default: the last session in this folder]
+    source: Option<PathBuf>,
 
     /// Write here instead of standard output. If it is the input, the original is kept as FILE.orig
     #[arg(short, long, value_name = "FILE")]
@@ -38,6 +40,9 @@ pub(crate) struct Args {
     to: Option<Target>,
 
     #[command(flatten)]
+    store: StoreFlag,
+
+    #[command(flatten)]
     settings: Settings,
 }
 
@@ -52,8 +57,13 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     config.compaction.max_preserved_messages =
         args.keep.or(config.compaction.max_preserved_messages);
     let compactor = compactor(&args, &config)?;
-    let output = Output::new(args.output.as_deref(), &args.file)?;
-    let mut transcript = read_transcript(&args.file)?;
+    // An input's version is noted before it is read, so one that is named is checked first.
+    let named = args.source.as_deref().filter(|source| Source::is_file(source));
+    let checked = named.map(|file| Output::new(args.output.as_deref(), file)).transpose()?;
+    let (source, name) = Source::or_last(args.source.as_deref(), &args.store).await?;
+    source.protect_store(args.output.as_deref(), &args.store)?;
+    let output = checked.map_or_else(|| Output::new(args.output.as_deref(), &name), Ok)?;
+    let mut transcript = source.transcript().await?;
     if transcript.is_log() && output.replaces_input() {
         return Err(Failure::Usage(
             "-o names the agent's own log, which is never written: choose another file".into(),
@@ -61,10 +71,10 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     }
     let budget = match args.settings.find_window(&config).await? {
         Some(window) => compactor.budget(window, transcript.output_cap())?,
-        None if args.if_needed => {
+        None if args.if_needed && config.loop_control.fold_at.is_none() => {
             return Err(Failure::Usage("--if-needed needs a window: give --window".into()));
         }
-        None => Budget::default(),
+        None => Budget::without_window(&config.loop_control),
     };
 
     let options = CompactOptions::new(budget).focus(args.focus.clone().unwrap_or_default());

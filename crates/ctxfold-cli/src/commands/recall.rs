@@ -12,9 +12,9 @@ use crate::folder::{Folder, Place};
 use crate::reader::{Reader, ReaderFlags};
 use crate::terminal::{print, print_whole, printable, role_name};
 
-const MATCHES_PER_PAGE: usize = 20;
+pub(super) const MATCHES_PER_PAGE: usize = 20;
 /// Enough for a page of text to have as many matches as a page of JSON.
-const PAGE_TOKENS: usize = 4000;
+pub(super) const PAGE_TOKENS: usize = 4000;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

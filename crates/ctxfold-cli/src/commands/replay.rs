@@ -1,27 +1,32 @@
 //! `ctxfold replay`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use ctxfold::internal::{Comparison, Prices, Replay};
+use ctxfold::internal::{Comparison, Payoff, Prices, Replay, Subject};
 use ctxfold::{Compactor, Config, Strategy};
 
 use crate::failure::Failure;
-use crate::input::read_transcript;
 use crate::settings::Settings;
-use crate::terminal::{print, printable};
+use crate::source::Source;
+use crate::store_flag::StoreFlag;
+use crate::terminal::{print, printable, tell};
 
 /// Small enough for most recorded sessions to outgrow.
 const DEFAULT_WINDOW: usize = 32_000;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Transcripts or agents' logs, or - for standard input
-    #[arg(required = true, value_name = "FILE")]
-    files: Vec<PathBuf>,
+    /// Transcripts or logs (- for standard input), conversations' names, handles, or folders for all their
+    /// sessions [default: the last session in this folder]
+    #[arg(value_name = "SOURCE")]
+    sources: Vec<PathBuf>,
 
     /// Write JSON, with every policy for every file
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    store: StoreFlag,
 
     #[command(flatten)]
     flags: ReplayFlags,
@@ -50,28 +55,84 @@ pub(crate) struct ReplayFlags {
     settings: Settings,
 }
 
+/// A replay whose window may depend on its subject.
+pub(crate) struct Replaying {
+    replay: Replay,
+    /// The user's, if they have chosen one.
+    window: Option<usize>,
+}
+
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
-    let replay = args.flags.replay().await?;
-    let mut comparison = Comparison::new(replay.budget);
-    for file in &args.files {
-        let transcript = read_transcript(file)?;
-        let replay = with_output_cap(&replay, transcript.output_cap())?;
-        let replayed = replay.run(transcript.full_history(), |_| {}).await;
-        let replayed = replayed.map_err(|why| Failure::at(file, why))?;
-        comparison.add(file.display().to_string(), replayed);
+    let replaying = args.flags.replaying().await?;
+    let (mut comparison, mut payoff) =
+        (Comparison::new(replaying.window.unwrap_or(DEFAULT_WINDOW)), Payoff::default());
+    let mut add = async |source: Source, name: &Path| {
+        let (subject, file) =
+            (Subject::new(&source.transcript().await?), name.display().to_string());
+        let replay = replaying.of(&subject)?;
+        let replayed = replay.run(&subject, |_| {}).await.map_err(|why| Failure::at(name, why))?;
+        comparison.add(file.clone(), &subject, replay.budget, replayed);
+        if subject.is_agents_own() {
+            payoff
+                .add(file, &subject, &replay, replaying.window)
+                .await
+                .map_err(|why| Failure::at(name, why))?;
+        }
+        Ok::<_, Failure>(())
+    };
+    if args.sources.is_empty() {
+        let (source, name) = Source::or_last(None, &args.store).await?;
+        add(source, &name).await?;
     }
-    print(&if args.json { comparison.json() } else { printable(&comparison.to_string()) })
+    for given in &args.sources {
+        let mut names = Source::names(Some(given), &args.store).await?;
+        // A session under `run` is in the agent's log too, and only the log has all of it.
+        if names.iter().any(|name| Source::is_file(name)) {
+            names.retain(|name| Source::is_file(name));
+        }
+        let mut read = 0;
+        for name in &names {
+            match async { add(Source::find(name, &args.store).await?, name).await }.await {
+                Ok(()) => read += 1,
+                Err(failure) if name != given => tell(format_args!("warning: skipped {failure}")),
+                Err(failure) => return Err(failure),
+            }
+        }
+        if read == 0 {
+            return Err(Failure::at(given, "nothing in it could be replayed"));
+        }
+    }
+    let mut json = comparison.json();
+    json["payoff"] = payoff.json();
+    print(&if args.json {
+        format!("{json:#}\n")
+    } else {
+        printable(&format!("{comparison}{payoff}"))
+    })
+}
+
+impl Replaying {
+    /// The default window is widened by what a log leaves out, which alone can fill it.
+    pub(crate) fn of(&self, subject: &Subject) -> Result<Replay, Failure> {
+        let window = self.window.unwrap_or(
+            DEFAULT_WINDOW + subject.unlogged_tokens().unwrap_or(0).next_multiple_of(1000),
+        );
+        Ok(Replay {
+            budget: self.replay.compactor.budget(window, subject.output_cap)?,
+            ..self.replay.clone()
+        })
+    }
 }
 
 impl ReplayFlags {
-    pub(crate) async fn replay(&self) -> Result<Replay, Failure> {
+    pub(crate) async fn replaying(&self) -> Result<Replaying, Failure> {
         let config = self.settings.config()?;
         if config.compaction.strategy != Strategy::Ledger {
             let why = "the simple strategy needs a model, and a replay calls none";
             return Err(Failure::Usage(why.into()));
         }
-        let window = self.settings.find_window(&config).await?.unwrap_or(DEFAULT_WINDOW);
-        self.with(&config, Some(window))
+        let window = self.settings.find_window(&config).await?;
+        Ok(Replaying { replay: self.with(&config, window)?, window })
     }
 
     /// For folds that were really made, where no window is assumed and any strategy will do.
@@ -94,12 +155,6 @@ impl ReplayFlags {
             summary_tokens: self.summary_tokens,
         })
     }
-}
-
-/// `replay` with the reserve that a request with this output cap gets.
-pub(crate) fn with_output_cap(replay: &Replay, cap: Option<usize>) -> Result<Replay, Failure> {
-    let window = replay.budget.window().unwrap_or(DEFAULT_WINDOW);
-    Ok(Replay { budget: replay.compactor.budget(window, cap)?, ..replay.clone() })
 }
 
 fn parse_price(text: &str) -> Result<f64, String> {

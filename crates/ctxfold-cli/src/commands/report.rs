@@ -1,24 +1,29 @@
 //! `ctxfold report`.
 
+use std::fs::File;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use ctxfold::internal::{Recording, Report};
+use ctxfold::internal::{Recording, Report, Subject, open_private};
 
-use super::replay::{ReplayFlags, with_output_cap};
+use super::replay::ReplayFlags;
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::page;
-use crate::source::Source;
+use crate::source::{OVERWRITES_SOURCE, Source};
 use crate::store_flag::StoreFlag;
+use crate::terminal::tell;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A transcript or agent's log, - for standard input, a conversation's name or a fold's handle
-    source: PathBuf,
+    /// A transcript or log (- for standard input), a conversation's name, a handle, or a folder for its
+    /// last session [default: the last session in this folder]
+    source: Option<PathBuf>,
 
-    /// The HTML file to write, or - for standard output
+    /// The HTML file to write, or - for standard output [default: report.html beside the store, which is
+    /// then opened in your browser]
     #[arg(short, long, value_name = "PAGE")]
-    output: PathBuf,
+    output: Option<PathBuf>,
 
     #[command(flatten)]
     store: StoreFlag,
@@ -28,22 +33,18 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
-    let source = Source::find(&args.source, &args.store).await?;
-    let inputs = match source {
-        Source::Transcript(_) => vec![args.source.clone()],
-        _ => args.store.files()?,
-    };
-    for input in &inputs {
-        if Output::new(Some(&args.output), input)?.replaces_input() {
-            let why = "-o names the file that the conversation is read from: choose another";
-            return Err(Failure::Usage(why.into()));
-        }
+    let (source, name) = Source::or_last(args.source.as_deref(), &args.store).await?;
+    let page = args.output.clone().map_or_else(|| usual_page(&args.store), Ok)?;
+    source.protect_store(Some(&page), &args.store)?;
+    let output = Output::new(Some(&page), &name)?.private();
+    if output.replaces_input() {
+        return Err(Failure::Usage(OVERWRITES_SOURCE.into()));
     }
 
     let report = match source {
         Source::Transcript(transcript) => {
-            let replay = with_output_cap(&args.flags.replay().await?, transcript.output_cap())?;
-            Report::of_transcript(&replay, &transcript).await
+            let subject = Subject::new(&transcript);
+            Report::of_subject(&args.flags.replaying().await?.of(&subject)?, &subject).await
         }
         Source::Conversation { store, name } => {
             let recording = Recording::of_conversation(store, &name).await?;
@@ -54,9 +55,22 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
             Report::of_recording(&args.flags.retrace()?, &recording)
         }
     };
-    let report = report.map_err(|why| Failure::at(&args.source, why))?;
-    let output = Output::new(Some(&args.output), &args.source)?.private();
-    output.write(&page::render(&title(&args.source), &report))
+    output.write(&page::render(&title(&name), &report.map_err(|why| Failure::at(&name, why))?))?;
+    if args.output.is_none() {
+        tell(format_args!("Wrote {}", page.display()));
+        if io::stderr().is_terminal() && open::that_detached(&page).is_err() {
+            tell("No browser could be started, so open it yourself.");
+        }
+    }
+    Ok(())
+}
+
+/// One file that each report replaces, so that copies of conversations do not pile up.
+fn usual_page(store: &StoreFlag) -> Result<PathBuf, Failure> {
+    let page = store.place()?.beside("report.html")?;
+    open_private(File::options().create(true).append(true), &page)
+        .map_err(|why| Failure::at(&page, why))?;
+    Ok(page)
 }
 
 /// A page may be passed on, so it does not tell where its file was.

@@ -6,8 +6,9 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
+use std::sync::Arc;
 
-use ctxfold::internal::{open_private, tighten};
+use ctxfold::internal::{Origin, open_private, tighten};
 use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 use tracing_appender::non_blocking::WorkerGuard;
@@ -17,6 +18,7 @@ use crate::failure::Failure;
 use crate::logging::log_to;
 use crate::owner::owner;
 use crate::proxy_flags::ProxyFlags;
+use crate::savings::{self, Published, Savings};
 use crate::settings::parse_switch;
 use crate::signals::{Ending, Signals};
 use crate::store_flag::Place;
@@ -59,7 +61,20 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
 
     let mut owner = owner(&store, launch.has_urls_on_command_line())?;
     owner.agent = Some(launch.running.clone());
+    let folder =
+        std::env::current_dir().ok().and_then(|folder| folder.into_os_string().into_string().ok());
+    owner.origin = Origin { agent: Some(launch.name()), folder };
     let proxies = args.flags.proxies(&upstreams, Some(&owner)).await?;
+    let savings = Arc::new(Savings::watch(
+        &proxies,
+        owner.origin.clone(),
+        None,
+        args.flags.store.for_other_command()?,
+    ));
+    let published = Published::start(&store, {
+        let savings = Arc::clone(&savings);
+        move || savings()
+    });
     let can_recall = launch.takes_recall
         && !args.no_recall
         && proxies.iter().any(|proxy| proxy.config().proxy.keep_messages);
@@ -92,6 +107,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     if let Place::Postgres { .. } = store {
         command.env_remove("PGPASSWORD");
     }
+    command.envs(published.as_ref().map(|own| (savings::VARIABLE, &own.path)));
     bypass_web_proxy(&mut command, &launch);
     // A `run` that the command starts may be for another provider's key.
     command.env_remove("CTXFOLD_UPSTREAM").env_remove("CTXFOLD_UPSTREAM_API");
@@ -102,7 +118,11 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
     // Only now, so that the command keeps the limit that it would have had.
     crate::resources::allow_many_connections();
     let status = wait(child, signals).await.map_err(at_program)?;
-    if launch.is_agent() && !uses.iter().any(|was_used| was_used()) {
+    if uses.iter().any(|was_used| was_used()) {
+        tell(format_args!("ctxfold: {}", savings().receipt()));
+    } else if !launch.is_agent() {
+        tell("ctxfold: no request came through the proxy, so nothing was folded.");
+    } else {
         // A full-screen agent hides what was said at the start.
         tell_what_is_left_alone(&launch);
         tell(format_args!(

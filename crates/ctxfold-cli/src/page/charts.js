@@ -15,6 +15,10 @@ const MARKER_RADIUS = 10;
 
 const { points, folds } = report;
 const totals = points.map((point) => sum(point.kinds));
+// The end of the conversation was never sent, and may be larger than any request.
+const requestTotals = totals.slice(0, report.steps || totals.length);
+/** A size by the provider's count, as we would estimate it. */
+const estimated = (tokens) => Math.round(tokens / report.density);
 const kindsInUse = KINDS.map(([name, label], at) => ({ name, label, at })).filter(({ at }) =>
   points.some((point) => point.kinds[at] > 0),
 );
@@ -72,7 +76,7 @@ function drawSizes() {
   const peak = largest(totals);
   // A window far above the conversation would flatten it.
   const showsWindow = report.window !== null && report.window <= 4 * peak;
-  const scale = scales(sizeChart, Math.max(1, peak, showsWindow ? report.window : 0) * 1.1);
+  const scale = scales(sizeChart, Math.max(1, peak, showsWindow ? estimated(report.window) : 0) * 1.1);
   const { x, y, across } = scale;
   const stairs = (values) => values.map((value, at) => `V${y(value)}H${x(at + 1)}`).join("");
   const layers = kindsInUse.map(({ name, at }) => {
@@ -87,8 +91,8 @@ function drawSizes() {
     layers.push(shape("path", { class: "without", d }));
   }
   for (const name of showsWindow ? ["window", "trigger"] : []) {
-    const place = { class: "limit", x: x(0) + 2, y: y(report[name]) + (name === "window" ? -4 : 12) };
-    layers.push(across(report[name], name), shape("text", place, name + whose));
+    const place = { class: "limit", x: x(0) + 2, y: y(estimated(report[name])) + (name === "window" ? -4 : 12) };
+    layers.push(across(estimated(report[name]), name), shape("text", place, name + whose));
   }
   draw(sizeChart, scale, layers, foldMarkers(scale));
 }

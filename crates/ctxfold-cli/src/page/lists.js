@@ -12,6 +12,13 @@ function numbered(number, tag) {
   return { ...report.messages[number - 1], number, tag };
 }
 
+/** The row for the system prompt and the tools, which every request has. */
+function fixedPart() {
+  const { text, tokens } = report.fixed;
+  const about = text ? undefined : "only its size is known";
+  return tokens > 0 ? [{ ...report.fixed, label: "System and tools", about }] : [];
+}
+
 function fillList(list, items, { pattern, whenEmpty } = {}) {
   watchers.get(list)?.disconnect();
   const more = element("button", "more");
@@ -53,8 +60,9 @@ function row(item, pattern) {
   };
   details.addEventListener("toggle", () => {
     fill();
-    if (!details.open || !pattern) return;
-    details.querySelector("pre mark, .more")?.scrollIntoView({ block: "nearest" });
+    // The heading of a long message sticks to the top of its list, far from where it is once that is closed.
+    if (!details.open) summary.scrollIntoView({ block: "nearest" });
+    else if (pattern) details.querySelector("pre mark, .more")?.scrollIntoView({ block: "nearest" });
   });
   if (item.isOpen) {
     details.open = true;
@@ -74,10 +82,12 @@ function body(text, toNodes) {
   if (text.length <= FIRST_CHARS) return [block];
   const rest = element("button", "more", `Show all ${grouped(text.length)} characters`);
   rest.addEventListener("click", () => {
+    const seenMarks = block.querySelectorAll("mark").length;
     block.replaceChildren(...toNodes(text));
     block.tabIndex = -1;
     block.focus({ preventScroll: true });
     rest.remove();
+    block.querySelectorAll("mark")[seenMarks]?.scrollIntoView({ block: "center" });
   });
   return [block, rest];
 }

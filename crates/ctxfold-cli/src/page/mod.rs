@@ -14,6 +14,9 @@ const SCRIPT: &str = concat!(
     include_str!("lists.js"),
     include_str!("charts.js"),
     include_str!("overview.js"),
+    include_str!("folds.js"),
+    include_str!("search.js"),
+    include_str!("keys.js"),
     include_str!("main.js"),
 );
 

@@ -9,35 +9,38 @@ function lead() {
   const window = `a window of ${counted(report.window, "token")}`;
   if (report.steps === 0) return "The conversation has no reply yet, so there is no request to replay.";
   if (folds.length > 0) {
-    const overflow = points.findIndex((point) => point.endless_tokens > report.window);
+    const overflow = points.findIndex((point) => point.endless_tokens > estimated(report.window));
     const without = overflow < 0 ? "" : ` Without them, step ${grouped(overflow + 1)} would overflow it.`;
     return `What ctxfold would have done in ${window}: the agent never saw these folds.${without}`;
   }
-  return largest(totals) < report.trigger
+  return largest(requestTotals) < estimated(report.trigger)
     ? `In ${window}, ctxfold would have changed nothing: no request reaches the trigger. A smaller --window shows folds.`
     : `In ${window}, ctxfold would have made no fold: there was nothing to gain, or automatic compaction is off.`;
 }
 
 function figures() {
-  const [last, peak] = [points.at(-1), largest(totals)];
+  const [last, peak] = [points.at(-1), largest(requestTotals)];
   const percent = (part, whole) => `${grouped(Math.round((100 * part) / Math.max(1, whole)))}%`;
   const length = ["Messages", grouped(report.messages.length), `in ${counted(report.steps, "step")}`];
+  const most = largest(last.kinds);
+  const share = ["Largest share", percent(most, totals.at(-1)), `${KINDS[last.kinds.indexOf(most)][1].toLowerCase()}, at the end`];
   if (folds.length > 0) {
     const folded = folds.at(-1).folded;
     return [
       length,
       ["Folds", grouped(folds.length), `${counted(folded, "message")} folded`],
       ["Largest context", grouped(peak), `${grouped(last.endless_tokens)} without compaction`],
+      share,
       ["Cost", percent(last.cost, last.endless_cost), "of the cost in an endless window"],
     ];
   }
-  const most = largest(last.kinds);
-  const room = report.trigger > peak ? `${grouped(report.trigger - peak)} tokens under the trigger` : "none made";
+  const spare = estimated(report.trigger) - peak;
+  const room = spare > 0 ? `${grouped(spare)} tokens under the trigger` : "none made";
   return [
     length,
     ["Folds", "0", room],
-    ["Largest context", grouped(peak), report.window ? `${percent(peak, report.window)} of the window` : "tokens"],
-    ["Largest share", percent(most, totals.at(-1)), KINDS[last.kinds.indexOf(most)][1].toLowerCase()],
+    ["Largest context", grouped(peak), report.window ? `${percent(peak, estimated(report.window))} of the window` : "tokens"],
+    share,
   ];
 }
 
@@ -49,7 +52,11 @@ function notes() {
         "A replay cannot tell whether the agent would have solved its task.",
     report.is_log &&
       "This is all of the log as one conversation, also what the agent compacted, cleared or rewound. " +
-        "A log lacks the tool definitions, and may lack the system prompt.",
+        (report.unlogged_tokens === null
+          ? "It lacks the tools and may lack the system prompt, and has no usage to take their size from, so they are not counted."
+          : `Its usage shows ${counted(report.unlogged_tokens, "token")} of system prompt and tools that it lacks, and they are counted.`),
+    report.density !== 1 &&
+      `The provider counted ${report.density} tokens for each of ours, so the window and the trigger are drawn to that scale.`,
     isStored &&
       (report.window === null
         ? "The store does not record the window, so none is drawn. Give --window to see one."

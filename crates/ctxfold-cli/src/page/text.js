@@ -33,13 +33,6 @@ function visible(text) {
   });
 }
 
-/** Finds `query` in any letter case, also as it is written inside a call's JSON. */
-function patternFor(query) {
-  const forms = new Set([query, JSON.stringify(query).slice(1, -1)]);
-  const literal = (form) => form.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+");
-  return new RegExp([...forms].map(literal).join("|"), "giu");
-}
-
 /** `text` as nodes, with what `pattern` finds marked. */
 function marked(text, pattern) {
   const nodes = [];

@@ -241,6 +241,11 @@ impl History {
         self.fixed_tokens() + total_tokens(&self.messages)
     }
 
+    /// Counts this much more in the fixed part, for what a log has left out of it.
+    pub fn add_unlogged(&mut self, tokens: usize) {
+        self.tool_tokens += tokens;
+    }
+
     /// Replaces the fixed messages.
     pub fn set_fixed(&mut self, fixed: Vec<Message>) {
         self.fixed = fixed;

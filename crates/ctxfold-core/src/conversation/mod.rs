@@ -18,6 +18,7 @@ mod references;
 mod request;
 pub(crate) mod standing;
 mod stored_fold;
+mod title;
 mod tool_mentions;
 mod view;
 
@@ -32,4 +33,5 @@ pub use outline::{Anchor, Outline};
 pub use parts::HistoryParts;
 pub use read_cache::ReadCache;
 pub use request::Request;
+pub use title::title_of;
 pub use view::ViewSize;

@@ -81,7 +81,13 @@ impl Budget {
         let by_cap = output_cap.unwrap_or(0).min(window / 4);
         let reserve = control.reserved_context_size.unwrap_or(by_cap);
         let limits = Limits { window, reserve, ratio: control.compaction_trigger_ratio };
-        Ok(Self { limits: Some(limits), ..Self::default() })
+        Ok(Self { limits: Some(limits), ..Self::without_window(control) })
+    }
+
+    /// The budget for a window that is not known.
+    #[doc(hidden)]
+    pub fn without_window(control: &LoopControl) -> Self {
+        Self { fold_at: control.fold_at, ..Self::default() }
     }
 
     /// This budget, counting as the provider has been seen to count.
@@ -176,12 +182,14 @@ impl Budget {
         self.meter.count_estimate(estimate)
     }
 
-    pub(crate) fn estimate_for(&self, tokens: usize) -> usize {
+    #[doc(hidden)]
+    pub fn estimate_for(&self, tokens: usize) -> usize {
         self.meter.estimate_for(tokens)
     }
 
     /// The provider's count for a view of this estimate that it has not seen yet.
-    pub(crate) fn scaled(&self, estimate: usize) -> usize {
+    #[doc(hidden)]
+    pub fn scaled(&self, estimate: usize) -> usize {
         self.meter.scaled(estimate)
     }
 

@@ -48,6 +48,11 @@ pub enum Measurement {
 }
 
 impl Meter {
+    /// One whose provider counted `reported` tokens for text that we estimated at `estimated`.
+    pub(crate) fn that_saw(estimated: f64, reported: f64) -> Self {
+        Self { estimated, reported, ..Self::default() }
+    }
+
     /// Takes the prompt size that the provider reported for the view of `history`.
     pub fn measure(&mut self, history: &History, reported: usize) -> Measurement {
         self.measure_size(history.view_size(), reported)

@@ -298,6 +298,11 @@ fn facts_tokens(room: usize) -> usize {
     share(room, FACTS_SHARE).max(FACTS_TOKENS.min(share(room, MAX_FACTS_SHARE)))
 }
 
+/// About what a fold leaves of a view that takes `tokens` beside its fixed part.
+pub(crate) fn usual_fold_tokens(tokens: usize) -> usize {
+    facts_tokens(tokens).min(MAX_FACTS_TOKENS) + share(tokens, TAIL_SHARE) + FRAME_TOKENS
+}
+
 /// The room for a summary among `facts`.
 fn summary_tokens(facts: usize) -> usize {
     let (least, most) = SUMMARY_TOKENS.into_inner();

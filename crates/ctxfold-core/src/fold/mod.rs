@@ -19,6 +19,7 @@ pub(crate) use early_summary::summary_to_start;
 pub use early_summary::{RECENT_MESSAGES, summary_request_tokens};
 pub use judge::{Rejection, accept_summary};
 pub use ledger_plan::LedgerPlan;
+pub(crate) use ledger_plan::usual_fold_tokens;
 pub use reason::Reason;
 pub use simple_plan::{SimplePlan, SummaryRole};
 pub use summary::{SummaryJob, SummaryOrder, SummaryRequest};

@@ -12,6 +12,8 @@ pub enum Reason {
     Requested,
     /// The context had reached this threshold.
     Reached(Threshold),
+    /// The prompt cache had expired, so a fold cost nothing.
+    CacheExpired,
     /// The provider refused the request as too long.
     Overflow,
     /// The provider refused signed reasoning.
@@ -25,6 +27,7 @@ impl fmt::Display for Reason {
             Self::Reached(Threshold::Reserve) => "the reserve was reached",
             Self::Reached(Threshold::Ratio) => "the trigger ratio was reached",
             Self::Reached(Threshold::Size) => "the size to fold at was reached",
+            Self::CacheExpired => "the prompt cache had expired",
             Self::Overflow => "the provider refused it as too long",
             Self::Signature => "the provider refused earlier reasoning",
         })

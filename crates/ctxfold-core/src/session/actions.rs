@@ -1,10 +1,11 @@
 //! What a session is given, and what it asks its driver to do.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use super::{SummaryBackoff, WindowSearch};
 use crate::conversation::ViewSize;
-use crate::count::{Budget, LoopControl, Meter};
+use crate::count::{Budget, LoopControl, Meter, Prices};
 use crate::fold::{Reason, SummaryOrder};
 
 /// The choices that stay the same from step to step.
@@ -14,6 +15,8 @@ pub struct Settings {
     pub control: LoopControl,
     /// If false, it folds only on request, and gives up at the first refusal.
     pub auto: bool,
+    /// What the model's tokens cost, which decides when a fold pays.
+    pub prices: Prices,
     /// When summaries are written.
     pub summaries: Summaries,
     /// Whether folded passages are shown beside the user's messages.
@@ -49,6 +52,8 @@ pub struct Carried {
     pub sent: Option<ViewSize>,
     /// The output cap that it was sent with.
     pub cap: Option<usize>,
+    /// When the last request was sent.
+    pub sent_at: Option<SystemTime>,
 }
 
 /// What is known of one model. Clones share it, so its conversations learn from one another.
@@ -134,6 +139,13 @@ pub struct Call {
     /// The output cap to send, which may be lower than the one that was asked for.
     pub cap: Option<usize>,
     pub(super) size: ViewSize,
+}
+
+impl Call {
+    /// Our estimate of the view's size.
+    pub fn estimate(&self) -> usize {
+        self.size.estimate
+    }
 }
 
 /// A window that leaves too little room beside the system prompt and the tools.

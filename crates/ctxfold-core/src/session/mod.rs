@@ -15,6 +15,7 @@
 //! makes a session for each, and passes on only what is [`Carried`].
 
 mod actions;
+mod cache_timing;
 mod excerpts;
 mod recovery;
 mod summary_backoff;
@@ -26,6 +27,7 @@ pub use actions::{
     Action, Call, Carried, ExcerptOrder, FoldEnd, FoldOrder, ModelFacts, Settings, SharedModel,
     Summaries, TooSmall,
 };
+pub use cache_timing::USUAL_SUMMARY_TOKENS;
 pub use summary_backoff::SummaryBackoff;
 pub use window::{Evidence, LEARNT_WINDOW_LIFETIME, LEAST_WINDOW, LearntWindow, WindowSearch};
 
@@ -61,7 +63,12 @@ struct Step {
     stated_window: Option<usize>,
     /// The window that the view is made to fit. Each overflow lowers it.
     window: Option<usize>,
-    fold_at: Option<usize>,
+    /// The size before which the agent would compact by itself.
+    fold_before: Option<usize>,
+    /// What takes the place of the user's `fold_at`, if a fold would not pay yet.
+    size_that_pays: Option<usize>,
+    /// Whether a later step needs to know when this one was sent.
+    is_time_needed: bool,
     cap: OutputCap,
     /// Whether the view and the cap must be those of the step before.
     repeats: bool,
@@ -116,8 +123,8 @@ impl Session {
     }
 
     /// Has this step fold from `tokens` on, if its window would allow more.
-    pub fn fold_at(&mut self, tokens: usize) {
-        self.step.fold_at = Some(tokens);
+    pub fn fold_before(&mut self, tokens: usize) {
+        self.step.fold_before = Some(tokens);
     }
 
     /// Has this step send the view as it is, with the last step's cap, whatever the provider says.
@@ -128,16 +135,10 @@ impl Session {
 
     /// What to do next. `size` is that of the view of `history`.
     pub fn poll(&mut self, history: &History, size: ViewSize) -> Action {
-        let budget = self.budget();
         match self.step.next {
             Next::CheckTrigger => {
-                let counted = self.call(size).tokens.saturating_sub(self.uncounted_tokens(history));
-                let is_due = self.settings.auto
-                    && budget.should_compact(counted)
-                    && budget.is_due_at(history, size.estimate);
-                let reached = budget.first_threshold().filter(|_| is_due);
                 self.step.next =
-                    reached.map_or(Next::CheckExcerpts, |at| Next::Fold(Reason::Reached(at)));
+                    self.reason_to_fold(history, size).map_or(Next::CheckExcerpts, Next::Fold);
                 self.poll(history, size)
             }
             Next::Fold(reason) => Action::Fold(self.fold_order(reason, history)),
@@ -155,11 +156,23 @@ impl Session {
                 if self.carried.summary.is_some() || self.step.repeats || when == Summaries::Never {
                     return Action::Done(None);
                 }
-                self.carried.summary = summary_to_start(history, &budget, self.call(size).tokens);
+                self.carried.summary =
+                    summary_to_start(history, &self.budget(), self.call(size).tokens);
                 Action::Done(self.carried.summary.filter(|_| when == Summaries::InBackground))
             }
             Next::End(action) => action,
         }
+    }
+
+    fn reason_to_fold(&mut self, history: &History, size: ViewSize) -> Option<Reason> {
+        self.step.is_time_needed = self.is_time_needed(history, size);
+        let is_free = self.step.is_time_needed && self.has_cache_expired(history);
+        self.step.size_that_pays = self.size_that_pays(history).filter(|_| !is_free);
+        let (budget, counted) =
+            (self.budget(), self.call(size).tokens.saturating_sub(self.uncounted_tokens(history)));
+        let is_due = budget.should_compact(counted) && budget.is_due_at(history, size.estimate);
+        let reached = budget.first_threshold().filter(|_| is_due).map(Reason::Reached);
+        reached.or(is_free.then_some(Reason::CacheExpired)).filter(|_| self.settings.auto)
     }
 
     /// The order for a fold that is made now.
@@ -193,7 +206,9 @@ impl Session {
             (Next::Fold(Reason::Signature), FoldEnd::Unchanged) => {
                 Next::End(Action::FailWithRefusal)
             }
-            (Next::Fold(Reason::Reached(_)), FoldEnd::Failed) if fits => Next::Send,
+            (Next::Fold(Reason::Reached(_) | Reason::CacheExpired), FoldEnd::Failed) if fits => {
+                Next::Send
+            }
             (_, FoldEnd::Unchanged) => Next::CheckExcerpts,
             (_, FoldEnd::Failed) => Next::End(Action::FailWithFold),
         };
@@ -213,6 +228,7 @@ impl Session {
         }
         (self.carried.sent, self.carried.cap) =
             (call.map(|call| call.size), call.and_then(|call| call.cap));
+        self.carried.sent_at = Some(self.step.now);
         facts.counts_cap |= self.carried.cap.is_some_and(|cap| Some(cap) <= self.step.cap.thinking)
             && self.step.recovery.may_count_cap;
         self.step.next = Next::CheckSummary;
@@ -270,7 +286,8 @@ impl Session {
         let mut budget = self.step.window.and_then(for_window).unwrap_or_default();
         let (facts, recovery) = (self.model.facts(), &self.step.recovery);
         let learnt = facts.window.learnt(self.step.now);
-        budget.fold_at = self.step.fold_at;
+        let chosen = self.step.size_that_pays.or(self.settings.control.fold_at);
+        budget.fold_at = chosen.into_iter().chain(self.step.fold_before).min();
         if self.settings.hears_refusals && recovery.overflows == 0 {
             let stated = self.step.stated_window.map(|window| share(window, DOUBT_MARGIN));
             let sure =
@@ -289,12 +306,13 @@ impl Session {
         call.tokens >= of_trigger.min(2 * LEAST_WINDOW)
     }
 
-    /// Whether the last request was near the trigger, by the provider's count or by the estimate
-    /// that a process with no count would go by.
-    pub fn is_near_trigger(&self) -> bool {
-        self.step.last_call.zip(self.budget().trigger()).is_some_and(|(call, trigger)| {
-            call.tokens.max(call.size.estimate) as f64 >= trigger as f64 * NEAR_TRIGGER
-        })
+    /// Whether another process needs what this step carries: its time, or its count if it was near the
+    /// trigger by that or by the estimate that a process with no count would go by.
+    pub fn is_worth_storing(&self) -> bool {
+        self.step.is_time_needed
+            || self.step.last_call.zip(self.budget().trigger()).is_some_and(|(call, trigger)| {
+                call.tokens.max(call.size.estimate) as f64 >= trigger as f64 * NEAR_TRIGGER
+            })
     }
 
     /// The provider's count for a view of this estimate that it has not seen.
@@ -321,7 +339,9 @@ impl Step {
             now,
             stated_window,
             window: None,
-            fold_at: None,
+            fold_before: None,
+            size_that_pays: None,
+            is_time_needed: false,
             repeats: false,
             cap,
             excerpted: None,

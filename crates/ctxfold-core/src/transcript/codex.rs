@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::log::{Agent, Contents, Settings, is_blank};
 use super::recorded::Measured;
+use super::requests::{LoggedRequest, time_of};
 use super::unreadable;
 use crate::conversation::History;
 use crate::count::Budget;
@@ -76,6 +78,8 @@ struct Rollout {
     said: HashSet<u64>,
     /// The last running total, which tells a new count from a repeated one.
     spent: Option<String>,
+    /// When the last item was logged.
+    time: Option<SystemTime>,
 }
 
 impl Rollout {
@@ -99,6 +103,7 @@ impl Rollout {
             "response_item" => {
                 if let Some(message) = read_item(source, payload)? {
                     self.said.extend(said(&message));
+                    self.note_request(&message, time_of(&fields));
                     self.contents.all.push(message.clone());
                     self.push_live(message);
                 }
@@ -108,6 +113,20 @@ impl Rollout {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A reply's first item shows that a request was sent after the item before it.
+    fn note_request(&mut self, message: &Message, time: Option<SystemTime>) {
+        let (all, time) = (&self.contents.all, std::mem::replace(&mut self.time, time));
+        if message.role() == Role::Assistant
+            && all.last().is_some_and(|last| last.role() != Role::Assistant)
+        {
+            self.contents.session.requests.push(LoggedRequest {
+                len: all.len(),
+                time,
+                tokens: None,
+            });
+        }
     }
 
     fn push_live(&mut self, message: Message) {
@@ -140,6 +159,7 @@ impl Rollout {
             }
             None => self.prompts_and(&payload.string("message").unwrap_or_default()),
         };
+        self.contents.session.compactions.push(self.contents.all.len());
         self.truncate_live(0);
         for message in replacement {
             if said(&message).is_some_and(|said| self.said.insert(said)) {
@@ -190,6 +210,9 @@ impl Rollout {
         let spent = info.get("total_token_usage").map(Node::compact);
         if spent.is_none() || spent != self.spent {
             self.contents.measured = self.reply.map(|messages| Measured { tokens, messages });
+            if let Some(last) = self.contents.session.requests.last_mut() {
+                last.tokens.get_or_insert(tokens);
+            }
         }
         self.spent = spent;
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::claude_code::ClaudeCode;
 use super::codex::Codex;
 use super::recorded::Measured;
+use super::requests::LoggedSession;
 use crate::conversation::{History, pairing};
 use crate::count::Budget;
 use crate::error::Error;
@@ -40,6 +41,8 @@ pub(super) struct Contents {
     pub(super) all: Vec<Message>,
     /// The last size that the provider gave for a start of `live`.
     pub(super) measured: Option<Measured>,
+    /// Its positions count all of `all`, the system messages at the head too.
+    pub(super) session: LoggedSession,
     pub(super) settings: Settings,
 }
 
@@ -59,6 +62,7 @@ pub(super) struct Log {
     pub(super) agent: &'static dyn Agent,
     pub(super) settings: Settings,
     pub(super) full: History,
+    pub(super) session: LoggedSession,
 }
 
 /// The agent that wrote these records. A message among them means that none did.
@@ -78,7 +82,8 @@ pub(super) fn read(
     source: &Arc<String>,
     records: &[Node],
 ) -> Result<(Log, History, Option<Measured>), Error> {
-    let Contents { mut live, all, mut measured, settings } = agent.read(source, records)?;
+    let Contents { mut live, all, mut measured, mut session, settings } =
+        agent.read(source, records)?;
     if all.is_empty() {
         let cause = format!("this {} log has no messages", agent.name());
         return Err(Error::Unreadable { line: 1, cause });
@@ -97,7 +102,11 @@ pub(super) fn read(
         messages.into_iter().try_for_each(|message| history.push(message)).map(|()| history)
     };
     let (live, full) = (history(live)?, history(all)?);
-    Ok((Log { agent, settings, full }, live, measured))
+    let positions =
+        session.requests.iter_mut().map(|request| &mut request.len).chain(&mut session.compactions);
+    positions.for_each(|position| *position = position.saturating_sub(full.fixed().len()));
+    session.model = settings.model.as_deref().map(|name| Node::trusted(name).text().into());
+    Ok((Log { agent, settings, full, session }, live, measured))
 }
 
 /// No result will come for the calls that a log ends on, and an API refuses them without one.

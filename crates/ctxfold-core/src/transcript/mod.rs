@@ -6,6 +6,7 @@ mod decode;
 mod kimi;
 mod log;
 mod recorded;
+mod requests;
 mod values;
 mod write;
 
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use decode::decode_text;
 pub use kimi::KimiEntry;
 pub use recorded::RecordedPrompt;
+pub use requests::{Calibration, LoggedRequest, LoggedSession};
 
 use self::log::Log;
 use self::recorded::Measured;
@@ -193,6 +195,29 @@ impl Transcript {
     /// The output cap, if the file is a request that has one.
     pub fn output_cap(&self) -> Option<usize> {
         self.envelope()?.output_cap().asked
+    }
+
+    /// The text of a system prompt that it keeps apart from the messages.
+    #[doc(hidden)]
+    pub fn system_prompt(&self) -> String {
+        let body = self.envelope().and_then(|_| Object::parse(self.source.trim()).ok());
+        let in_body = body.and_then(|body| body.get("system").or(body.get("instructions")));
+        let in_log =
+            self.log().and_then(|log| log.settings.instructions.as_deref()).map(Node::trusted);
+        let in_record = self.records.iter().find_map(|record| {
+            Object::parse(&record.json)
+                .ok()
+                .filter(|_| record.role == "_system_prompt")?
+                .get("content")
+        });
+        let text = |block: Node| Some(block.object()?.string("text")?.into_owned());
+        let whole = |prompt: Node| {
+            prompt.string().map_or_else(
+                || Vec::from_iter(prompt.items().into_iter().filter_map(text)).join("\n\n"),
+                Into::into,
+            )
+        };
+        in_body.or(in_log).or(in_record).map(whole).unwrap_or_default()
     }
 
     /// What was wrong with the file without making it unreadable.

@@ -15,6 +15,8 @@ pub struct Usage {
     pub input: usize,
     /// The part of `input` that was read from the prompt cache.
     pub cached_input: usize,
+    /// The part of `input` that was written to it, if the provider says.
+    pub written_input: usize,
     /// The reply, reasoning included.
     pub output: usize,
     /// The size of the prompt as it was sent, where that is not `input`.
@@ -24,7 +26,7 @@ pub struct Usage {
 impl Usage {
     /// Usage with nothing read from a cache.
     pub fn new(input: usize, output: usize) -> Self {
-        Self { input, cached_input: 0, output, sent: None }
+        Self { input, cached_input: 0, written_input: 0, output, sent: None }
     }
 
     /// The size of the prompt as it was sent. It is 0 if the provider gave only a sum over several
@@ -38,6 +40,7 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input = self.input.saturating_add(other.input);
         self.cached_input = self.cached_input.saturating_add(other.cached_input);
+        self.written_input = self.written_input.saturating_add(other.written_input);
         self.output = self.output.saturating_add(other.output);
     }
 }
@@ -95,7 +98,7 @@ impl UsageMeter {
     pub fn usage(&self) -> Option<Usage> {
         let cached = self.cache_written.saturating_add(self.cache_read);
         let mut usage = Usage::new(self.uncached.saturating_add(cached), self.output);
-        usage.cached_input = self.cache_read;
+        (usage.cached_input, usage.written_input) = (self.cache_read, self.cache_written);
         let sent = self.opening.or(self.is_summed.then_some(0));
         usage.sent =
             if self.is_edited { Some(0) } else { sent.filter(|sent| *sent != usage.input) };

@@ -36,14 +36,14 @@ async fn they_outlast_a_change_of_replica_and_go_with_their_conversation() {
 
         let got = setup.start().await.send(api, &script.prefix(STEPS + 2)).await;
         assert!(extends(&last(&provider), &asked));
-        let stored = setup.store.facts("excerpts ").await.unwrap();
+        let stored = setup.store.facts("fold ").await.unwrap();
         assert_eq!((stored.len(), stored[0].1.contains(FACT)), (1, config.is_empty()));
 
         let reads = setup.store.reads();
         first.send(api, &script).await;
-        assert_eq!((setup.store.reads(), setup.store.count("claim(\"excerpts")), (reads + 1, 1));
+        assert_eq!((setup.store.reads(), setup.store.count("claim(\"fold")), (reads + 1, 1));
         setup.store.forget(got.handle().unwrap()).await.unwrap();
-        assert_eq!(setup.store.facts("excerpts ").await.unwrap(), []);
+        assert_eq!(setup.store.facts("fold ").await.unwrap(), []);
     }
 }
 

@@ -4,10 +4,13 @@ use toml::{Table, Value};
 
 /// Each list ends with the keys that only Kimi CLI uses.
 const TOP: &[&str] =
-    &["default_model", "providers", "models", "loop_control", "compaction", "proxy"];
+    &["default_model", "providers", "models", "loop_control", "compaction", "proxy", "prices"];
 const LOOP_CONTROL: &[&str] = &[
     "compaction_trigger_ratio",
     "reserved_context_size",
+    "fold_at",
+    "cache_timing",
+    "cache_seconds",
     "max_steps_per_turn",
     "max_steps_per_run",
     "max_retries_per_step",

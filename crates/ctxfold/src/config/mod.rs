@@ -14,6 +14,7 @@ use serde::Deserialize;
 pub use models::ModelChoice;
 
 use crate::Error;
+use crate::prices::OwnPrices;
 
 /// All settings. Read them with [`Config::load`], or start from the default.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -27,6 +28,9 @@ pub struct Config {
     /// The proxy.
     #[doc(hidden)]
     pub proxy: ProxyConfig,
+    /// The user's own prices.
+    #[doc(hidden)]
+    pub prices: OwnPrices,
     default_model: String,
     providers: BTreeMap<String, models::Provider>,
     models: BTreeMap<String, models::Model>,
@@ -74,6 +78,9 @@ pub struct ProxyConfig {
     pub retention: Option<age::Retention>,
     /// Whether the messages that a fold stands for are stored with it, for recall.
     pub keep_messages: bool,
+    /// Whether requests are forwarded as they came, and what would have been done is only counted.
+    #[serde(skip)]
+    pub shadow: bool,
 }
 
 impl Default for ProxyConfig {
@@ -87,6 +94,7 @@ impl Default for ProxyConfig {
             allowed_hosts: Vec::new(),
             retention: None,
             keep_messages: true,
+            shadow: false,
         }
     }
 }
@@ -120,6 +128,9 @@ impl Config {
         let warnings = keys::check(&table).map_err(Error::Config)?;
         let config: Self = toml::from_str(text).map_err(|why| unreadable(text, &why))?;
         config.loop_control.validate(None)?;
+        if let Some((model, _)) = config.prices.iter().find(|(_, price)| !price.is_valid()) {
+            return Err(Error::Config(format!("the prices of {model:?} must be 0 or more")));
+        }
         Ok(Self { warnings, ..config })
     }
 

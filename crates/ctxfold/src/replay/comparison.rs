@@ -5,7 +5,7 @@ use std::fmt;
 use ctxfold_core::analysis::replay::{Policy, Score};
 use serde::Serialize;
 
-use super::Replayed;
+use super::{Replayed, Subject};
 use crate::Budget;
 use crate::receipt::grouped;
 
@@ -21,6 +21,7 @@ A replay cannot tell whether the agent would have solved its task.";
 /// Replays with one window.
 #[derive(Debug)]
 pub struct Comparison {
+    /// The window, or what it is beside the system prompt and tools that each log leaves out.
     window: usize,
     files: Vec<File>,
 }
@@ -30,6 +31,7 @@ struct File {
     file: String,
     steps: usize,
     tokens: usize,
+    window: usize,
     /// Whether it never outgrows the window. If so it is left out of the totals.
     fits: bool,
     policies: Vec<Row>,
@@ -47,37 +49,38 @@ struct Row {
 
 impl Comparison {
     /// No replays yet.
-    pub fn new(budget: Budget) -> Self {
-        Self { window: budget.window().unwrap_or(usize::MAX), files: Vec::new() }
+    pub fn new(window: usize) -> Self {
+        Self { window, files: Vec::new() }
     }
 
-    /// Adds the replay of the file called `file`.
-    pub fn add(&mut self, file: String, replayed: Replayed) {
+    /// Adds the replay of the file called `file`, which had this budget.
+    pub fn add(&mut self, file: String, subject: &Subject, budget: Budget, replayed: Replayed) {
+        let (window, budget) =
+            (budget.window().unwrap_or(self.window), budget.calibrated(&subject.meter()));
         let Replayed { steps, ctxfold, endless, baselines } = replayed;
         let row = |policy, score: &Score| Row {
             policy,
             folds: score.rewrites,
-            peak_tokens: score.peak_tokens,
+            peak_tokens: budget.scaled(score.peak_tokens),
             names: score.names.share(),
             lines: score.lines.share(),
             cost: (endless.cost > 0.0).then(|| score.cost / endless.cost),
         };
         let mut policies = vec![row("ctxfold", &ctxfold)];
         policies.extend(baselines.iter().map(|(policy, score)| row(name_of(*policy), score)));
-        let tokens = endless.peak_tokens;
-        self.files.push(File { file, steps, tokens, fits: tokens <= self.window, policies });
+        let tokens = budget.scaled(endless.peak_tokens);
+        self.files.push(File { file, steps, tokens, window, fits: tokens <= window, policies });
     }
 
     /// Every policy for every file, and the totals.
-    pub fn json(&self) -> String {
-        let all = serde_json::json!({
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::json!({
             "window": self.window,
             "conversations": self.outgrown().count(),
             "steps": self.outgrown().map(|file| file.steps).sum::<usize>(),
             "policies": self.totals(),
             "files": self.files,
-        });
-        format!("{all:#}\n")
+        })
     }
 
     fn outgrown(&self) -> impl Iterator<Item = &File> {
@@ -108,11 +111,13 @@ impl Comparison {
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (window, count) = (grouped(self.window), self.outgrown().count());
+        let is_widened = self.files.iter().any(|file| file.window != self.window);
+        let beside = if is_widened { " beside the system prompt and tools" } else { "" };
         if count == 0 {
             let largest = self.files.iter().map(|file| file.tokens).max().unwrap_or(0);
             return writeln!(
                 f,
-                "Nothing outgrows a window of {window} tokens: the largest request has {}. \
+                "Nothing outgrows a window of {window} tokens{beside}: the largest request has {}. \
                  Try a smaller --window.",
                 grouped(largest)
             );
@@ -123,7 +128,10 @@ impl fmt::Display for Comparison {
         }
         let steps = grouped(self.outgrown().map(|file| file.steps).sum());
         let plural = if count == 1 { "" } else { "s" };
-        write!(f, "{count} conversation{plural}, {steps} steps, a window of {window} tokens")?;
+        write!(
+            f,
+            "{count} conversation{plural}, {steps} steps, a window of {window} tokens{beside}"
+        )?;
         match self.files.len() - count {
             0 => writeln!(f, "\n"),
             fitting => writeln!(f, " (left out, as they fit it: {fitting})\n"),

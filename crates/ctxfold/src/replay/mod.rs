@@ -1,19 +1,20 @@
 //! What compaction would have done to a recorded conversation, step by step and with no model.
 
 mod comparison;
+mod payoff;
 mod recorded;
+mod subject;
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 pub use comparison::Comparison;
-use ctxfold_core::analysis::replay::{
-    Baseline, GrowingView, MessageList, Policy, Prices, Score, steps,
-};
+use ctxfold_core::analysis::replay::{Baseline, GrowingView, MessageList, Policy, Score};
 use ctxfold_core::recall::{PassageIndex, add_excerpts};
-use ctxfold_core::session::{ExcerptOrder, FoldOrder, Session, Summaries};
-use ctxfold_core::{SummaryOrder, ViewSize, estimate_tokens, summary_request_tokens};
+use ctxfold_core::session::{ExcerptOrder, FoldOrder, Session, Settings, Summaries};
+use ctxfold_core::{Prices, SummaryOrder, ViewSize, estimate_tokens, summary_request_tokens};
+pub use payoff::Payoff;
 pub use recorded::Recording;
+pub use subject::Subject;
 
 use crate::driver::{FrontEnd, StepEnd, run_step};
 use crate::receipt::grouped;
@@ -63,59 +64,106 @@ pub struct Moment<'a> {
 /// A fold at the moment when it was made.
 pub struct Change {
     pub(crate) fold: Arc<Fold>,
-    pub(crate) tokens_before: usize,
-    pub(crate) tokens_after: usize,
+    pub(crate) before: Before,
     /// The new view, after its fixed part.
     pub(crate) view: Vec<Message>,
 }
 
-impl Change {
-    fn new(fold: Arc<Fold>, tokens_before: usize, after: &History) -> Self {
-        let view = after.view().split_off(after.fixed().len());
-        Self { fold, tokens_before, tokens_after: after.tokens(), view }
+/// A view just before a fold.
+pub(crate) struct Before {
+    pub(crate) view: Vec<Message>,
+    pub(crate) fold: Option<Fold>,
+    /// The numbers of its messages that have excerpts.
+    pub(crate) with_excerpts: Vec<usize>,
+}
+
+impl Before {
+    fn of(history: &History) -> Self {
+        let has_excerpts =
+            |at: &usize| history.excerpts_at(*at).is_some_and(|shown| shown.tokens() > 0);
+        let with_excerpts = (history.fold().map_or(0, Fold::cut)..history.len())
+            .filter(has_excerpts)
+            .map(|at| at + 1)
+            .collect();
+        Self { view: after_fixed_part(history), fold: history.fold().cloned(), with_excerpts }
     }
 }
 
+impl Change {
+    fn new(fold: Arc<Fold>, before: Before, after: &History) -> Self {
+        Self { fold, before, view: after_fixed_part(after) }
+    }
+}
+
+fn after_fixed_part(history: &History) -> Vec<Message> {
+    history.view().split_off(history.fixed().len())
+}
+
 impl Replay {
-    /// Sends each step of `whole` as its agent would have, and shows it to `observe`.
+    /// Sends each step of `subject` as its agent would have, and shows it to `observe`. The last moment that
+    /// `observe` sees is the end of the conversation, which is not a request and costs nothing.
     pub async fn run(
         &self,
-        whole: &History,
+        subject: &Subject,
+        observe: impl FnMut(Moment),
+    ) -> Result<Replayed, Error> {
+        let policies = [Policy::Sliding, Policy::Masking, Policy::Halving];
+        self.play(subject, &policies, self.budget.window().unwrap_or(0), observe).await
+    }
+
+    /// The same with no other policy. What is in view is checked once the history has `checked_from` tokens.
+    async fn run_alone(&self, subject: &Subject, checked_from: usize) -> Result<Replayed, Error> {
+        self.play(subject, &[], checked_from, |_| {}).await
+    }
+
+    async fn play(
+        &self,
+        subject: &Subject,
+        policies: &[Policy],
+        checked_from: usize,
         mut observe: impl FnMut(Moment),
     ) -> Result<Replayed, Error> {
-        let (fixed, trigger) = (whole.fixed_tokens(), self.budget.trigger().unwrap_or(usize::MAX));
-        let policies = [Policy::Sliding, Policy::Masking, Policy::Halving];
-        let mut baselines = policies.map(|policy| Baseline::new(policy, trigger, fixed));
+        let (whole, budget) = (&subject.history, self.budget.calibrated(&subject.meter()));
+        let (fixed, trigger) =
+            (whole.fixed_tokens(), budget.estimate_for(budget.trigger().unwrap_or(usize::MAX)));
+        let mut baselines =
+            Vec::from_iter(policies.iter().map(|policy| Baseline::new(*policy, trigger, fixed)));
         let score = || Score::new(fixed, self.prices);
         let mut scores = Replayed {
             steps: 0,
             ctxfold: score(),
             endless: score(),
-            baselines: policies.map(|policy| (policy, score())).into(),
+            baselines: policies.iter().map(|policy| (*policy, score())).collect(),
         };
-        let (mut all, mut simulated) = (MessageList::default(), Simulated::new(self, whole));
+        let lifetime = subject.cache_lifetime(self.compactor.control().cache_seconds);
+        let mut settings = Settings {
+            prices: self.prices,
+            ..self.compactor.session_settings(Summaries::InBackground)
+        };
+        settings.control.cache_seconds = Some(lifetime.as_secs());
+        let mut simulated =
+            Simulated::new(&self.compactor, Session::within(&budget, settings), whole);
+        let mut all = MessageList::default();
 
-        for step in steps(whole) {
-            for message in
-                (simulated.history.len() + 1..=step.len).filter_map(|at| whole.message(at))
-            {
-                all.push(message);
-                simulated.history.push(message.clone())?;
+        for (step, (now, has_expired)) in subject.steps.iter().zip(subject.times(lifetime)) {
+            simulated.extend_to(step.len, whole, &mut all)?;
+            if has_expired {
+                let others = scores.baselines.iter_mut().map(|(_, score)| score);
+                others.chain([&mut scores.ctxfold, &mut scores.endless]).for_each(Score::expire);
             }
-            // Recordings have no times, so the clock stands still and nothing that is learnt expires.
-            simulated.session.begin_step(SystemTime::UNIX_EPOCH, self.budget.window(), None.into());
+            simulated.session.begin_step(now, budget.window(), None.into());
             let end = run_step(&mut simulated).await?;
             let Simulated { history, views, change, summary, .. } = &mut simulated;
             scores.ctxfold.request(views.sent());
             // Until the history outgrows the window, any policy could show all of it.
-            let is_outgrown = Some(scores.endless.extend_to(all.total())) > self.budget.window();
+            let is_outgrown = budget.scaled(scores.endless.extend_to(all.total())) > checked_from;
             if is_outgrown {
-                scores.ctxfold.check(&step, views.texts());
+                scores.ctxfold.check(step, views.texts());
             }
             for (baseline, (_, score)) in baselines.iter_mut().zip(&mut scores.baselines) {
                 score.request(baseline.advance(&all));
                 if is_outgrown {
-                    score.check(&step, baseline.texts(&all));
+                    score.check(step, baseline.texts(&all));
                 }
             }
             if let StepEnd::Accepted(Some(order)) = end {
@@ -131,6 +179,10 @@ impl Replay {
             });
             views.mark_sent();
         }
+        simulated.extend_to(whole.len(), whole, &mut all)?;
+        let Simulated { history, views, .. } = &mut simulated;
+        views.advance(history, false);
+        observe(Moment { history, all: &all, views, changes: &[], scores: &scores });
         Ok(scores)
     }
 
@@ -161,11 +213,24 @@ struct Simulated<'a> {
 }
 
 impl<'a> Simulated<'a> {
-    fn new(Replay { compactor, budget, .. }: &'a Replay, whole: &History) -> Self {
-        let session = Session::within(budget, compactor.session_settings(Summaries::InBackground));
+    fn new(compactor: &'a Compactor, session: Session, whole: &History) -> Self {
         let (history, views) = (whole.without_messages(), GrowingView::default());
         let (index, summary, change) = Default::default();
         Self { compactor, session, history, views, index, summary, change }
+    }
+
+    /// Adds the messages of `whole` up to this many, to its history and to `all`.
+    fn extend_to(
+        &mut self,
+        len: usize,
+        whole: &History,
+        all: &mut MessageList,
+    ) -> Result<(), Error> {
+        for message in (self.history.len() + 1..=len).filter_map(|number| whole.message(number)) {
+            all.push(message);
+            self.history.push(message.clone())?;
+        }
+        Ok(())
     }
 }
 
@@ -185,7 +250,7 @@ impl FrontEnd for Simulated<'_> {
         let options = CompactOptions::ordered(order, None);
         let options = self.summary.clone().into_iter().fold(options, CompactOptions::summary);
         self.history.update_index();
-        let before = self.history.tokens();
+        let before = Before::of(&self.history);
         let result = self.compactor.compact(&mut self.history, &options).await?;
         self.summary.take_if(|_| result.fold.is_some());
         self.change = result.fold.map(|fold| Change::new(fold, before, &self.history));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ctxfold_core::analysis::replay::{GrowingView, MessageList, Score, steps};
 use ctxfold_core::estimate_tokens;
 
-use super::{Change, Moment, Replay, Replayed};
+use super::{Before, Change, Moment, Replay, Replayed};
 use crate::context::stored_start;
 use crate::recall::fold_with_messages;
 use crate::store::Chain;
@@ -41,7 +41,17 @@ impl Recording {
         start.read(Chain { store, format: fold.format, tip: fold.tip }, Some(fold.handle)).await
     }
 
-    pub(crate) fn unfolded(history: History) -> Self {
+    /// Its messages, with no fold in force.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// Its folds, the oldest first.
+    pub fn folds(&self) -> &[Arc<Fold>] {
+        &self.folds
+    }
+
+    fn unfolded(history: History) -> Self {
         Self { history, folds: Vec::new(), has_fixed_part: true, has_all_folds: true }
     }
 
@@ -97,7 +107,7 @@ impl Replay {
                     if let Some(new) = fold.summary().filter(|summary| Some(*summary) != shown) {
                         scores.ctxfold.summary(0, estimate_tokens(&new.text));
                     }
-                    let before = history.tokens();
+                    let before = Before::of(&history);
                     history.apply(Arc::clone(fold))?;
                     changes.push(Change::new(Arc::clone(fold), before, &history));
                 }

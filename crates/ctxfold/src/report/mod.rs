@@ -3,13 +3,13 @@
 mod fold;
 mod sizes;
 
-use ctxfold_core::recall::readable;
+use ctxfold_core::recall::readable_for_people;
 use serde::Serialize;
 
 use self::fold::FoldEntry;
 use self::sizes::{Kinds, Sizes};
-use crate::replay::{Moment, Recording, Replay};
-use crate::{Error, History, Message, Role, Transcript};
+use crate::replay::{Moment, Recording, Replay, Subject};
+use crate::{Error, History, Message, Role};
 
 /// A conversation's requests, folds and messages.
 #[derive(Debug, Serialize)]
@@ -17,6 +17,10 @@ pub struct Report {
     /// Whether the folds were made for this report.
     is_simulated: bool,
     is_log: bool,
+    /// What a log's usage shows to be missing from it.
+    unlogged_tokens: Option<usize>,
+    /// What the provider counted for each token of our estimate, where a log shows that.
+    density: f64,
     has_fixed_part: bool,
     has_all_folds: bool,
     window: Option<usize>,
@@ -28,6 +32,8 @@ pub struct Report {
     steps: usize,
     points: Vec<Point>,
     folds: Vec<FoldEntry>,
+    /// The system prompt, with the size of the tools added to its own.
+    fixed: Entry,
     messages: Vec<Entry>,
 }
 
@@ -50,15 +56,14 @@ struct Entry {
 
 impl Report {
     /// What `replay` would have done to a transcript.
-    pub async fn of_transcript(replay: &Replay, transcript: &Transcript) -> Result<Self, Error> {
-        let whole = transcript.full_history();
-        let (mut report, mut sizes) = (Self::new(replay, whole), Sizes::default());
-        (report.is_simulated, report.is_log) = (true, transcript.is_log());
-        let mut observe = |moment: Moment| report.add(&moment, &mut sizes);
-        if replay.run(whole, &mut observe).await?.steps == 0 {
-            // With no reply there was no request, but there is still a size to show.
-            replay.retrace(&Recording::unfolded(whole.clone()), observe)?;
-        }
+    pub async fn of_subject(replay: &Replay, subject: &Subject) -> Result<Self, Error> {
+        let (mut report, mut sizes) = (Self::new(replay, &subject.history), Sizes::default());
+        (report.is_simulated, report.is_log) = (true, subject.is_agents_own());
+        report.unlogged_tokens = subject.calibration.map(|known| known.unlogged);
+        report.density = replay.budget.calibrated(&subject.meter()).scaled(1000) as f64 / 1000.0;
+        report.fixed.text =
+            [subject.system_prompt.as_str(), &report.fixed.text].join("\n\n").trim().into();
+        replay.run(subject, |moment| report.add(&moment, &mut sizes)).await?;
         Ok(report)
     }
 
@@ -73,9 +78,12 @@ impl Report {
 
     fn new(replay: &Replay, whole: &History) -> Self {
         let messages = (1..=whole.len()).filter_map(|number| whole.message(number));
+        let prompt = Vec::from_iter(whole.fixed().iter().map(Message::text));
         Self {
             is_simulated: false,
             is_log: false,
+            unlogged_tokens: None,
+            density: 1.0,
             has_fixed_part: true,
             has_all_folds: true,
             window: replay.budget.window(),
@@ -86,6 +94,11 @@ impl Report {
             steps: 0,
             points: Vec::new(),
             folds: Vec::new(),
+            fixed: Entry {
+                role: "system",
+                tokens: whole.fixed_tokens(),
+                text: prompt.join("\n\n"),
+            },
             messages: messages.map(Entry::of).collect(),
         }
     }
@@ -112,6 +125,6 @@ impl Entry {
             Role::Assistant => "assistant",
             _ => "tool",
         };
-        Self { role, tokens: message.tokens(), text: readable(message) }
+        Self { role, tokens: message.tokens(), text: readable_for_people(message) }
     }
 }

@@ -350,7 +350,7 @@ impl Contents {
         self.links.retain(|id, _| needed.contains(id));
         let now = SystemTime::now();
         let has_fold = |key: &str| match Vec::from_iter(key.split(' '))[..] {
-            ["excerpts", handle, _] => self.folds.contains_key(handle),
+            ["fold", handle, ..] => self.folds.contains_key(handle),
             _ => true,
         };
         self.facts.retain(|key, (_, expires)| *expires > now && has_fold(key));

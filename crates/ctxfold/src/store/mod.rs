@@ -7,6 +7,7 @@ mod chain;
 mod copies;
 mod lineage;
 mod memory;
+pub(crate) mod overview;
 #[cfg(feature = "postgres")]
 pub(crate) mod postgres;
 mod records;
@@ -172,7 +173,7 @@ pub trait Store: Send + Sync {
     #[doc(hidden)]
     async fn remove(&self, removal: Removal) -> Result<usize, StoreError>;
 
-    /// Removes expired facts, the excerpts of folds that are gone, and the messages that nothing needs, a few at a time so that other
+    /// Removes expired facts, those of folds that are gone, and the messages that nothing needs, a few at a time so that other
     /// writers get their turns. Then it clears what was removed from the disk, as far as it can.
     #[doc(hidden)]
     async fn sweep(&self) -> Result<(), StoreError>;
@@ -210,9 +211,15 @@ pub fn summaries_prefix(scope: &str) -> String {
     format!("summary {scope} ")
 }
 
-/// How the keys of the excerpts under one fold start. A sweep removes them once that fold is gone.
+/// The key of a fact that belongs to a fold. A sweep removes it once that fold is gone.
+#[doc(hidden)]
+pub fn fold_fact_key(handle: &str, name: &str) -> String {
+    format!("fold {handle} {name}")
+}
+
+/// How the keys of the excerpts under one fold start.
 pub(crate) fn excerpts_prefix(handle: &str) -> String {
-    format!("excerpts {handle} ")
+    fold_fact_key(handle, "excerpts ")
 }
 
 /// The key of the excerpts at `place`, which gives away nothing of what was said there.

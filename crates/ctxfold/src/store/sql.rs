@@ -25,10 +25,10 @@ pub(super) const RENEWAL: &str = "
 pub(super) const LIST_FACTS: &str =
     "SELECT key, value FROM facts WHERE key >= $1 AND key < $1 || '~' AND expires > $2";
 
-/// Those that have expired, and the excerpts of folds that are gone. A handle has 16 characters.
+/// Those that have expired, and those of folds that are gone. A handle has 16 characters.
 pub(super) const REMOVE_DEAD_FACTS: &str = "
-    DELETE FROM facts WHERE expires <= $1 OR key >= 'excerpts ' AND key < 'excerpts ~'
-        AND NOT EXISTS (SELECT 1 FROM folds WHERE handle = substr(facts.key, 10, 16))";
+    DELETE FROM facts WHERE expires <= $1 OR key >= 'fold ' AND key < 'fold ~'
+        AND NOT EXISTS (SELECT 1 FROM folds WHERE handle = substr(facts.key, 6, 16))";
 
 /// Follows the removal of named conversations.
 pub(super) const REMOVE_THEIR_PARTS: &str = "

@@ -1,13 +1,15 @@
 //! What the last step of a conversation leaves for the next one.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ctxfold_core::session::{Carried, Session};
-use ctxfold_core::{Habits, MessageId, Watch};
+use ctxfold_core::{Habits, MessageId, Threshold, Watch};
 
 use super::{Chain, GuardedStore, Tracker};
 
+/// A session may be resumed weeks later, and only its last step shows that the prompt cache has expired.
+const TIMED_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 /// By then the provider's prompt cache is gone, so a fold at another step costs nothing.
 const STORED_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
@@ -40,8 +42,10 @@ pub struct StepEnding {
 impl LastStep {
     /// The step that another process stored, if it is one of this chain's.
     pub(super) fn from_stored(value: &str, chain: &Chain) -> Option<Self> {
-        let (len, id, fold, meter): (usize, String, _, _) = serde_json::from_str(value).ok()?;
-        let (lookup, carried) = (chain.lookup.clone(), Carried { meter, ..Carried::default() });
+        let (len, id, fold, meter, sent_at): (usize, String, _, _, Option<SystemTime>) =
+            serde_json::from_str(value).ok()?;
+        let (lookup, carried) =
+            (chain.lookup.clone(), Carried { meter, sent_at, ..Carried::default() });
         (chain.ids.get(len)?.to_string() == id).then_some(Self {
             lookup,
             len,
@@ -70,13 +74,21 @@ impl StepEnding {
     }
 
     /// Leaves the count for other processes, which would otherwise fold at another step. Each costs
-    /// a write, so only one near the trigger is stored.
+    /// a write, so only one that can decide that is stored.
     pub fn store_in_background(&self, session: &mut Session) {
-        if let Some((key, id)) = self.key.clone().zip(self.id).filter(|_| session.is_near_trigger())
+        if let Some((key, id)) =
+            self.key.clone().zip(self.id).filter(|_| session.is_worth_storing())
         {
             let (LastStep { len, fold, .. }, meter) = (&self.step, session.carried().meter);
-            let value = serde_json::json!([len, id.to_string(), fold, meter]).to_string();
-            self.store.set_fact_in_background(key, value, STORED_LIFETIME);
+            let lifetime = if session.budget().first_threshold() == Some(Threshold::Size) {
+                TIMED_LIFETIME
+            } else {
+                STORED_LIFETIME
+            };
+            let value =
+                serde_json::json!([len, id.to_string(), fold, meter, session.carried().sent_at])
+                    .to_string();
+            self.store.set_fact_in_background(key, value, lifetime);
         }
     }
 }

@@ -25,7 +25,7 @@ use ctxfold_core::session::Session;
 use ctxfold_core::{Cache, Excerpts, Fold, Habits, History, MessageId, Watch};
 pub use encryption::Seal;
 pub use guarded_store::{Access, GuardedStore};
-pub use retention::retention_time;
+pub use retention::{of_listing, retention_time};
 
 use self::anchors::Edited;
 use self::excerpts::SharedIndex;
@@ -196,6 +196,12 @@ impl Tracker {
         tracked.adopt_by_anchor(history, &anchors, facts.map(Vec::from_iter)).await;
         tracked.last_step =
             last.map(|(age, step)| LastStep { len: history.len().saturating_sub(age), ..step });
+        // Steps that we did not see may have kept the prompt cache warm.
+        if let Some(last) = tracked.last_step.as_mut().filter(|last| {
+            last.len != history.len() && !chain::has_one_reply_after(history, last.len)
+        }) {
+            last.carried.sent_at = None;
+        }
         tracked.load_excerpts(history).await;
         (tracked, values)
     }

@@ -35,7 +35,7 @@ pub(crate) async fn excerpts_are_kept_until_their_conversation_is_forgotten(stor
     context.revert(start).await.unwrap();
     assert_eq!(context.view(), before);
     store.forget("a").await.unwrap();
-    assert_eq!(store.facts("excerpts ").await.unwrap(), []);
+    assert_eq!(store.facts("fold ").await.unwrap(), []);
 }
 
 #[tokio::test]

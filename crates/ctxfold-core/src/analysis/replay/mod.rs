@@ -11,4 +11,4 @@ pub use growing_view::GrowingView;
 pub use message_list::MessageList;
 pub use policy::{Baseline, Policy};
 pub use reuse::{Step, steps};
-pub use score::{Prices, Score, Sent, Tally};
+pub use score::{Score, Sent, Tally};

@@ -3,24 +3,7 @@
 use memchr::memmem::Finder;
 
 use super::Step;
-
-/// Prices, as multiples of the price of plain input.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Prices {
-    /// Input that the prompt cache has.
-    pub cache_read: f64,
-    /// Input that it has not.
-    pub cache_write: f64,
-    /// A summary's output.
-    pub output: f64,
-}
-
-impl Default for Prices {
-    /// Anthropic's, with its five-minute cache.
-    fn default() -> Self {
-        Self { cache_read: 0.1, cache_write: 1.25, output: 5.0 }
-    }
-}
+use crate::count::Prices;
 
 /// The size of a request's messages, and of those at its start that the request before had too.
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +60,8 @@ pub struct Score {
     fixed: usize,
     /// The size of the last request, if there was one.
     last_tokens: Option<usize>,
+    /// Whether the cache has dropped it since.
+    has_expired: bool,
 }
 
 impl Score {
@@ -85,11 +70,17 @@ impl Score {
         Self { prices, fixed, ..Self::default() }
     }
 
+    /// Has the next request find nothing in the cache.
+    pub fn expire(&mut self) {
+        self.has_expired = true;
+    }
+
     /// Pays for a request, and gives its size with the fixed part.
     pub fn request(&mut self, sent: Sent) -> usize {
         let tokens = self.fixed + sent.tokens;
         let read = self.last_tokens.map_or(0, |_| self.fixed + sent.same_tokens);
         self.rewrites += usize::from(self.last_tokens.is_some_and(|last| read < last));
+        let read = if std::mem::take(&mut self.has_expired) { 0 } else { read };
         self.pay(read, tokens - read, 0);
         self.peak_tokens = self.peak_tokens.max(tokens);
         self.last_tokens = Some(tokens);

@@ -17,8 +17,8 @@ const INJECTED_SHARE: f64 = 0.25;
 /// The newest messages count this many times more, since the talk still turns on them.
 const RECENT: usize = 2;
 const RECENT_WEIGHT: f32 = 4.0;
-/// The heading and fences of an excerpt, which says nothing of when it was answered.
-const EXCERPT_TOKENS: usize = 13;
+/// The heading and fences of an abridged message, which says nothing of when it was answered.
+const ABRIDGED_TOKENS: usize = 13;
 /// A reply this short says little without what it answers.
 const SHORT_REPLY_TOKENS: usize = 25;
 
@@ -213,7 +213,7 @@ fn quote_others(words: &[&Word], in_force: &[String], room: usize, quoted: &mut 
     let texts = Vec::from_iter(words.iter().enumerate().map(|(at, word)| Candidate {
         prose: &word.prose,
         weight: weight(at, word),
-        overhead: if word.speaker == Speaker::User { EXCERPT_TOKENS } else { BLOCK_TOKENS },
+        overhead: if word.speaker == Speaker::User { ABRIDGED_TOKENS } else { BLOCK_TOKENS },
     }));
     let standing = |at: usize, _, sentence: &Sentence| {
         let is_chosen = !in_force.is_empty() && {
@@ -229,7 +229,7 @@ fn quote_others(words: &[&Word], in_force: &[String], room: usize, quoted: &mut 
     for (word, chosen) in words.iter().zip(sentences::choose(&texts, room, true, standing)) {
         if !chosen.is_empty() {
             let text = word.prose.abridged(&chosen);
-            tokens += crate::text::estimate_tokens(&text) + EXCERPT_TOKENS;
+            tokens += crate::text::estimate_tokens(&text) + ABRIDGED_TOKENS;
             quoted.push(word, word.speaker.heading(), &text, false);
         }
     }

@@ -42,6 +42,8 @@ pub(super) struct Reply<'a> {
     pub(super) id: Option<Id<'a>>,
     pub(super) model: Option<Node<'a>>,
     pub(super) prompt_tokens: usize,
+    /// Whether its prompt was written to the cache that lasts an hour.
+    pub(super) is_cached_long: bool,
 }
 
 /// The earlier lines that a compaction kept, which go after `anchor`.
@@ -149,6 +151,10 @@ impl<'a> Reply<'a> {
         Self {
             id: message.string("id"),
             model: message.get("model").filter(|model| model.is_string()),
+            is_cached_long: usage
+                .object("cache_creation")
+                .and_then(|written| written.get("ephemeral_1h_input_tokens")?.number())
+                > Some(0),
             prompt_tokens: counts.fold(0, usize::saturating_add),
         }
     }

@@ -10,14 +10,17 @@ use std::sync::Arc;
 use self::line::{Kind, Line};
 use super::log::{Agent, Contents, Settings};
 use super::recorded::Measured;
+use super::requests::{LoggedRequest, LoggedSession, time_of};
 use crate::conversation::History;
-use crate::count::Budget;
+use crate::count::{Budget, LONG_CACHE_LIFETIME};
 use crate::error::Error;
 use crate::json::{Node, Object, array, object};
 use crate::wire::{Format, Message};
 
 /// The API needs a cap and the log has none. Every Claude model since 3.5 allows this one.
 const OUTPUT_CAP: usize = 8192;
+/// What Claude Code itself asks for.
+const USUAL_OUTPUT_CAP: usize = 32_000;
 
 #[derive(Debug)]
 pub(super) struct ClaudeCode;
@@ -59,6 +62,7 @@ impl Agent for ClaudeCode {
         let model = lines.iter().rev().filter_map(Line::reply).find_map(|reply| reply.model);
         let messages = |list: Vec<(usize, Message)>| list.into_iter().map(|(_, m)| m).collect();
         Ok(Contents {
+            session: session(&lines, &all),
             live: messages(live),
             all: messages(all),
             measured,
@@ -88,6 +92,34 @@ impl Agent for ClaudeCode {
         fields.extend(settings.model.as_deref().map(|model| ("model", model)));
         fields.extend([("max_tokens", cap.as_str()), ("messages", &messages)]);
         object(&fields)
+    }
+}
+
+/// `all` has each message with the position of its last line.
+fn session(lines: &[Line], all: &[(usize, Message)]) -> LoggedSession {
+    let request = |(len, pair): (usize, &[(usize, Message)])| {
+        let ([before, own], len) = ([&lines[pair[0].0], &lines[pair[1].0]], len + 1);
+        let tokens = Some(own.reply().filter(|_| before.reply().is_none())?.prompt_tokens)
+            .filter(|tokens| *tokens > 0);
+        Some(LoggedRequest {
+            len,
+            time: before.record.object().and_then(|record| time_of(&record)),
+            tokens,
+        })
+    };
+    let boundaries = (0..lines.len()).filter(|at| matches!(lines[*at].kind, Kind::Boundary(_)));
+    LoggedSession {
+        requests: all.windows(2).enumerate().filter_map(request).collect(),
+        compactions: boundaries
+            .map(|at| all.iter().filter(|(line, _)| *line < at).count())
+            .collect(),
+        cache_lifetime: lines
+            .iter()
+            .filter_map(Line::reply)
+            .any(|reply| reply.is_cached_long)
+            .then_some(LONG_CACHE_LIFETIME),
+        output_cap: Some(USUAL_OUTPUT_CAP),
+        model: None,
     }
 }
 

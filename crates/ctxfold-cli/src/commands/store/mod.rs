@@ -1,18 +1,21 @@
 //! `ctxfold store`.
 
+mod list;
+mod search;
+
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ctxfold::internal::{self, AGE_UNITS, Forgotten, grouped, parse_age};
-use ctxfold::store::Listing;
+use ctxfold::internal::{self, Forgotten, grouped, parse_age};
 use ctxfold::{MemoryStore, Store, StoreError};
 use ctxfold_proxy::caller_id;
-use serde_json::{Value, json};
 
+pub(super) use self::list::rounded;
 use crate::failure::Failure;
 use crate::store_flag::{Place, StoreFlag};
-use crate::terminal::{print, printable, tell};
+use crate::terminal::{print, tell};
 
 /// No more of the conversations that share text with a forgotten one are named.
 const NAMED_AT_MOST: usize = 10;
@@ -38,6 +41,29 @@ enum Action {
         #[arg(long, value_name = "ID")]
         caller: Option<String>,
     },
+    /// Show one conversation: where it came from, its folds, and the newest fold's text
+    Show {
+        /// A name or a handle
+        name: String,
+
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Search the messages of every conversation
+    Search {
+        /// Words, a name, a path or a phrase to find
+        #[arg(required = true)]
+        query: Vec<String>,
+
+        /// Which page of the matches to print
+        #[arg(long, value_name = "N", default_value = "1")]
+        page: NonZeroUsize,
+
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Delete conversations for good, with all their folds, forks and copies
     Forget {
         /// Names or handles, as `store list` shows them
@@ -62,10 +88,10 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     let (place, existing) = (args.store.place()?, args.store.open_existing().await?);
     let store = existing.clone().unwrap_or_else(|| Arc::new(MemoryStore::new()));
     match args.action {
-        Action::List { json, caller } => {
-            let mut entries = store.list().await?;
-            entries.retain(|entry| caller.is_none() || entry.caller == caller);
-            if json { list_as_json(&entries) } else { list(&entries, caller, &place) }
+        Action::List { json, caller } => list::list(&*store, json, caller, &place).await,
+        Action::Show { name, json } => list::show(store, &name, json, &place).await,
+        Action::Search { query, page, json } => {
+            search::search(store, &query.join(" "), page.get(), json).await
         }
         Action::Forget { caller: Some(caller), .. } => {
             match internal::forget_caller(&*store, &caller).await.map_err(with_advice)? {
@@ -88,48 +114,6 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         }
         Action::Caller => print_caller(&*store).await,
     }
-}
-
-fn list_as_json(entries: &[Listing]) -> Result<(), Failure> {
-    let seconds = |time: &SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-    let entry = |Listing { name, messages, fold, updated, caller, expires, .. }: &Listing| {
-        json!({
-            "name": name, "messages": messages, "fold": fold, "updated": seconds(updated),
-            "caller": caller, "expires": expires.as_ref().map(seconds),
-        })
-    };
-    print(&format!("{:#}\n", Value::from_iter(entries.iter().map(entry))))
-}
-
-fn list(entries: &[Listing], caller: Option<String>, place: &Place) -> Result<(), Failure> {
-    if entries.is_empty() {
-        let whose = caller.map(|caller| format!(" of the caller {caller:?}")).unwrap_or_default();
-        tell(format_args!("There are no conversations{whose} in {place}."));
-        return Ok(());
-    }
-    let row = |Listing { name, messages, fold, updated, caller, expires, .. }: &Listing| {
-        let left = |end: SystemTime| end.duration_since(SystemTime::now());
-        let expires = expires
-            .map(|end| left(end).map_or("now".into(), |left| format!("in {}", rounded(left))));
-        [
-            format!("{} ago", rounded(updated.elapsed().unwrap_or_default())),
-            expires.unwrap_or("never".into()),
-            grouped(*messages),
-            caller.clone().unwrap_or("-".into()),
-            fold.clone().unwrap_or("-".into()),
-            name.clone(),
-        ]
-    };
-    let titles = ["USED", "EXPIRES", "MESSAGES", "CALLER", "FOLD", "NAME"].map(String::from);
-    let rows = Vec::from_iter([titles].into_iter().chain(entries.iter().map(row)));
-    let [callers, folds] = [3, 4].map(|at| rows.iter().map(|row| row[at].len()).max().unwrap_or(0));
-    // Names come last, since their width on a terminal is not known.
-    let line = |[used, expires, messages, caller, fold, name]: &[String; 6]| {
-        format!(
-            "{used:<8}  {expires:<7}  {messages:>8}  {caller:<callers$}  {fold:<folds$}  {name}\n"
-        )
-    };
-    print(&printable(&rows.iter().map(line).collect::<String>()))
 }
 
 async fn forget(store: &dyn Store, names: &[String], place: &Place) -> Result<(), Failure> {
@@ -223,11 +207,4 @@ async fn print_caller(store: &dyn Store) -> Result<(), Failure> {
         return Err(Failure::Usage("give the caller's key on standard input".into()));
     }
     print(&format!("{}\n", caller_id(&store.secret().await?, keys)))
-}
-
-pub(super) fn rounded(time: Duration) -> String {
-    let seconds = time.as_secs();
-    let (unit, size) =
-        AGE_UNITS[1..].iter().find(|(_, size)| seconds >= *size).unwrap_or(&('s', 1));
-    format!("{}{unit}", seconds / size)
 }
