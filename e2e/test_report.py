@@ -1,12 +1,14 @@
 """The page of `ctxfold report`, in headless Chromium."""
 
 import json
+import re
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 from browser import launch
+from gateway import Gateway, Talk
 from playwright.sync_api import Browser, Page, expect
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "session.json"
@@ -34,8 +36,9 @@ def report(browser: Browser, ctxfold: Path, tmp_path: Path) -> Iterator[Open]:
     page.on("console", lambda message: problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
 
-    def open_report(source: Path, window: str) -> Page:
-        subprocess.run([ctxfold, "report", source, "--window", window, "-o", file], check=True)
+    def open_report(source: Path | str, window: str, *flags: str) -> Page:
+        command = [ctxfold, "report", source, "--window", window, "-o", file, *flags]
+        subprocess.run(command, check=True)
         page.goto(file.as_uri())
         page.wait_for_selector("#size-chart svg")
         return page
@@ -43,7 +46,7 @@ def report(browser: Browser, ctxfold: Path, tmp_path: Path) -> Iterator[Open]:
     yield open_report
     page.close()
     assert problems == []
-    assert requests == [file.as_uri()]
+    assert {url.partition("#")[0] for url in requests} - {"about:blank"} == {file.as_uri()}
 
 
 def saved(file: Path, texts: list[str]) -> Path:
@@ -121,3 +124,136 @@ def test_the_page_follows_the_theme_and_fits_a_phone(report: Open) -> None:
     assert page.evaluate(background) != light
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def numbers(page: Page, selector: str) -> list[int]:
+    text = " ".join(page.locator(selector).all_inner_texts())
+    return [int(found.replace(",", "")) for found in re.findall(r"\d[\d,]*", text)]
+
+
+def assert_folds_add_up(page: Page) -> None:
+    choices = page.get_by_role("radio").all()
+    assert choices
+    for choice in choices:
+        choice.click()
+        before, after = numbers(page, "#fold-facts")[2:4]
+        _, replaced, staying = numbers(page, "#replaced-size")
+        assert sum(numbers(page, "#replaced .tokens")) == replaced == before - staying
+        assert sum(numbers(page, "#seen .tokens")) == numbers(page, "#seen-size")[1] == after
+
+
+def tool_session(file: Path, outputs: list[str], arguments: dict[str, str]) -> Path:
+    messages: list[dict[str, object]] = [
+        {"role": "system", "content": "Mind the greenhouse. " * 40},
+        {"role": "user", "content": "Water the beds."},
+    ]
+    for at, output in enumerate(outputs):
+        function = {"name": "write", "arguments": json.dumps(arguments)}
+        call = {"id": f"c{at}", "type": "function", "function": function}
+        messages += [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": f"c{at}", "content": output},
+        ]
+    file.write_text(json.dumps(messages))
+    return file
+
+
+def rows(count: int) -> str:
+    return "\n".join(f"Row {at} of the bed needs water." for at in range(count))
+
+
+def test_the_figures_add_up_with_a_system_prompt_and_clipped_messages(
+    report: Open, tmp_path: Path
+) -> None:
+    outputs = [rows(900 if at % 5 == 3 else 60) for at in range(12)] + [rows(150)]
+    page = report(tool_session(tmp_path / "a.json", outputs, {"path": "a"}), "4k")
+    assert_folds_add_up(page)
+    expect(page.locator("#seen summary").first).to_contain_text("Mind the greenhouse")
+    page.get_by_role("radio").first.click()
+    expect(page.locator("#seen .tag", has_text="clipped")).to_have_count(1)
+
+
+def test_what_follows_the_last_request_is_counted(report: Open, tmp_path: Path) -> None:
+    page = report(tool_session(tmp_path / "a.json", ["ok", rows(900)], {"path": "a"}), "1m")
+    card = page.locator("#figures div", has_text="Largest share")
+    expect(card).to_contain_text(re.compile(r"9\d%tool results"))
+    assert sum(numbers(page, "#results .tokens")) in numbers(page, "#size-legend, #size-at")
+
+
+def test_the_largest_share_is_shown_beside_folds(report: Open) -> None:
+    page = report(EXAMPLE, "4k")
+    expect(page.locator("#folds")).to_be_visible()
+    expect(page.locator("#figures div", has_text="Largest share")).to_contain_text("%")
+
+
+def test_search_finds_other_spellings_and_a_message_by_its_number(
+    report: Open, tmp_path: Path
+) -> None:
+    texts = ["It doesn\u2019t build.", json.dumps({"city": "Zürich 東京"}), "See #87 for it."]
+    page = report(saved(tmp_path / "a.json", texts + ["A note."] * 90), "1m")
+    for query, found in [("doesn't", ["#1"]), ("zürich 東京", ["#2"]), ("#87", ["#87", "#3"])]:
+        page.get_by_role("searchbox").fill(query)
+        expect(page.locator("#results .number")).to_have_text(found)
+
+
+def test_show_all_goes_to_the_match(report: Open, tmp_path: Path) -> None:
+    page = report(saved(tmp_path / "a.json", [f"{rows(3000)} marrow {rows(3000)}", "Ok."]), "1m")
+    page.get_by_role("searchbox").fill("marrow")
+    page.locator("#results summary").click()
+    page.get_by_role("button", name="Show all").click()
+    expect(page.locator("#results pre mark")).to_be_in_viewport()
+
+
+def test_a_calls_arguments_are_readable(report: Open, tmp_path: Path) -> None:
+    arguments = {"path": "café.py", "content": 'def f():\n    return "x"\n'}
+    page = report(tool_session(tmp_path / "a.json", ["ok"], arguments), "1m")
+    call = page.locator("#results details", has_text="#2")
+    call.locator("summary").click()
+    text = call.locator("pre").inner_text()
+    assert "café.py" in text and 'return "x"' in text and "\\" not in text
+
+
+def test_arrow_keys_scroll_the_page_once_the_box_is_off_screen(report: Open) -> None:
+    page = report(EXAMPLE, "4k")
+    page.set_viewport_size({"width": 1000, "height": 400})
+    page.locator("#results summary").first.focus()
+    page.evaluate("scrollTo(0, 0)")
+    page.keyboard.press("ArrowDown")
+    assert page.evaluate("scrollY") > 0
+    assert page.locator("#results").evaluate("list => list.scrollTop") == 0
+
+
+def test_back_returns_to_the_fold_that_was_chosen(report: Open) -> None:
+    page = report(EXAMPLE, "4k")
+    page.get_by_role("radio", name="Fold 2", exact=True).click()
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.locator("#fold-facts")).to_contain_text("Fold 2,")
+    expect(page.get_by_role("radio", name="Fold 2", exact=True)).to_be_checked()
+
+
+def test_closing_a_long_message_keeps_the_readers_place(report: Open, tmp_path: Path) -> None:
+    page = report(saved(tmp_path / "a.json", [rows(600), *["A note."] * 59]), "1m")
+    heading = page.locator("#results summary").first
+    heading.click()
+    expect(page.locator("#results pre")).to_be_visible()
+    page.locator("#results").evaluate("list => list.scrollTop = 6000")
+    heading.evaluate("summary => summary.click()")
+    expect(page.locator("#results pre")).to_be_hidden()
+    expect(heading).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_page_from_a_proxys_store_has_its_real_folds(
+    report: Open, gateway: Gateway, tmp_path: Path, kind: str
+) -> None:
+    store = gateway.store if kind == "postgres" else str(tmp_path / "store.db")
+    proxy = gateway.replica("--no-summary", store=store)
+    talk = Talk.start("Read the gauges.").steps([proxy], 14)
+    page = report(talk.handle, "8k", "--store", store)
+    expect(page.locator("#badge")).to_have_text("Recorded")
+    expect(page.get_by_role("radio")).to_have_count(proxy.count("folds"))
+    assert_folds_add_up(page)
+    expect(page.locator("#fold-facts")).to_contain_text(f"Its handle is {talk.handle}.")
+    page.get_by_role("searchbox").fill("gauge_1 sample 79:")
+    expect(page.locator("#results .tag")).to_have_text(["fold 1"])

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -30,7 +31,7 @@ WAYS = {
 }
 COLUMNS = [
     *("Agent", "Way", "Finished", "Steps", "Refused", "Invalid", "Own compactions", "Folds"),
-    *("Largest prompt", "Largest message", "Recall"),
+    *("Largest prompt", "Largest message", "Recall", "Receipt", "Replay's folds"),
 ]
 
 
@@ -39,6 +40,13 @@ class Outcome:
     exit_code: int | None
     answer: str
     stats: dict[str, Any]
+    is_receipt_exact: bool
+    replayed_folds: int | None
+    """What `replay` makes of the agent's own log, if ctxfold reads that."""
+
+    def is_predicted(self) -> bool:
+        folds: int = self.stats["folds"]
+        return self.replayed_folds is None or abs(self.replayed_folds - folds) <= folds / 5
 
     def finished(self, steps: int) -> bool:
         return f"All {steps} steps are done." in self.answer and self.stats["steps"] == steps
@@ -73,10 +81,31 @@ def execute(command: list[str], env: dict[str, str], folder: Path, log: str) -> 
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def environment(launch: Launch, folder: Path) -> dict[str, str]:
+    return {"HOME": str(folder / "home"), "PATH": os.environ["PATH"], "LANG": "C.UTF-8", **launch.env}
+
+
 def work(launch: Launch, through_proxy: bool, folder: Path) -> int | None:
-    env = {"HOME": str(folder / "home"), "PATH": os.environ["PATH"], "LANG": "C.UTF-8", **launch.env}
     proxy = [str(CTXFOLD), "run", "--log", str(folder / "proxy.log"), "--"] if through_proxy else []
-    return execute(proxy + launch.command, env, folder, "agent")
+    return execute(proxy + launch.command, environment(launch, folder), folder, "agent")
+
+
+def is_exact(receipt: str, requests: list[dict[str, Any]]) -> bool:
+    """Whether the receipt has the provider's own count of the steps, and of the summaries."""
+    accepted = [request for request in requests if request["outcome"] == "Accepted"]
+    summaries = sum(request["tokens"] for request in accepted if request["purpose"] == "Summary")
+    steps = sum(request["tokens"] for request in accepted) - summaries
+    shown = re.findall(r"^  (?:Sent +|Summaries +\d+, with )([\d,]+) reported tokens", receipt, re.M)
+    return shown == [f"{count:,}" for count in (steps, summaries) if count]
+
+
+def replayed_folds(launch: Launch, window: str, folder: Path) -> int | None:
+    # With another store, the last session is the agent's own log.
+    command = [str(CTXFOLD), "replay", "--json", "--window", window, "--store", "none.db"]
+    if execute(command, environment(launch, folder), folder, "replay") != 0:
+        return None
+    ways = json.loads((folder / "replay.out").read_text())["payoff"]["logs"][0]["ways"]
+    return int(next(way["folds"] for way in ways if way["way"] == "ctxfold"))
 
 
 def attempt(agent: str, way: str, flags: list[str], folder: Path) -> Outcome:
@@ -85,11 +114,14 @@ def attempt(agent: str, way: str, flags: list[str], folder: Path) -> Outcome:
     limit = ["1000000", "--unlisted"] if way.endswith("unlimited") else [str(WINDOW)]
     with servers.provider(PROVIDER, "--window", *limit, *flags) as provider:
         setup = Setup(folder / "home", provider.url, WINDOW if way == "told" else None)
-        exit_code = work(CLIENTS[agent](setup), way.startswith("run"), folder)
-        stats = provider.stats()
-        (folder / "requests.json").write_text(json.dumps(provider.requests()))
+        launch = CLIENTS[agent](setup)
+        exit_code = work(launch, way.startswith("run"), folder)
+        stats, requests = provider.stats(), provider.requests()
+    (folder / "requests.json").write_text(json.dumps(requests))
     (folder / "fold.md").write_text(stats["last_fold"] or "")
-    return Outcome(exit_code, (folder / "agent.out").read_text(errors="replace"), stats)
+    answer, receipt = ((folder / f"agent.{end}").read_text(errors="replace") for end in ("out", "err"))
+    folds = replayed_folds(launch, str(WINDOW), folder) if way == "run" else None
+    return Outcome(exit_code, answer, stats, is_exact(receipt, requests), folds)
 
 
 def cells(outcome: Outcome, way: str, steps: int) -> list[str]:
@@ -101,6 +133,8 @@ def cells(outcome: Outcome, way: str, steps: int) -> list[str]:
         ("yes" if outcome.finished(steps) else "no") + ending,
         *(f"{count:,}" for count in counts),
         ("yes" if outcome.recalled() else "no") if way.startswith("run") else "",
+        ("exact" if outcome.is_receipt_exact else "wrong") if way.startswith("run") else "",
+        "" if outcome.replayed_folds is None else str(outcome.replayed_folds),
     ]
 
 
@@ -129,6 +163,7 @@ def main() -> int:
                 print(f"| {' | '.join(row)} |", flush=True)
                 if way.startswith("run"):
                     all_well &= outcome.finished(args.steps) and outcome.recalled()
+                    all_well &= outcome.is_receipt_exact and outcome.is_predicted()
                     all_well &= not (outcome.stats["invalid"] or outcome.stats["own_compactions"])
     return 0 if all_well else 1
 

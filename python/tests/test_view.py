@@ -242,3 +242,11 @@ def test_after_a_leap_the_summary_covers_all_that_is_folded():
     assert not any(map(is_folded, views(compactor, work(9))))
     note = compactor.view(work(40))[1]["content"]
     assert re.search(r"messages 1 to (\d+)", note)[1] == re.search(r"up to #(\d+)", note)[1]
+
+
+def test_it_folds_at_a_chosen_size_in_a_window_that_everything_fits():
+    history, control = work(40), LoopControl(fold_at=WINDOW)
+    assert Compactor(1_000_000).view(history) == history
+    assert is_folded(Compactor(1_000_000, control=control).view(history))
+    with pytest.raises(ValueError, match="fold_at"):
+        LoopControl(fold_at=0)

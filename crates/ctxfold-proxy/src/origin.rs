@@ -1,7 +1,9 @@
 //! Which agent a stored conversation came from, and in which folder, for `ctxfold store list`.
 
+use std::time::Duration;
+
 use axum::http::{HeaderMap, header};
-use ctxfold::internal::{Access, Origin, of_listing};
+use ctxfold::internal::{Access, Origin};
 
 use crate::state::State;
 
@@ -22,9 +24,9 @@ pub(crate) fn of(proxy: &State, headers: &HeaderMap) -> Origin {
 }
 
 pub(crate) async fn keep(proxy: &State, handle: &str, origin: &Origin) {
-    let settings = &proxy.settings.config.proxy;
-    if settings.keep_messages && *origin != Origin::default() {
-        let ((key, value), lifetime) = (origin.as_fact(handle), of_listing(settings.retention));
+    if proxy.settings.config.proxy.keep_messages && *origin != Origin::default() {
+        // It goes when its fold does.
+        let ((key, value), lifetime) = (origin.as_fact(handle), Duration::MAX);
         let _ = proxy
             .store
             .call(Access::WriteFact, |store| store.set_fact(&key, &value, lifetime))

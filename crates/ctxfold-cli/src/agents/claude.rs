@@ -18,7 +18,7 @@ const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.loc
 const MANAGED: [&str; 3] =
     ["/etc/claude-code", "/Library/Application Support/ClaudeCode", r"C:\Program Files\ClaudeCode"];
 /// They must come first, and start no conversation of this process.
-const SUBCOMMANDS: [&str; 21] = [
+const SUBCOMMANDS: [&str; 22] = [
     "accept-program",
     "agents",
     "attach",
@@ -38,6 +38,7 @@ const SUBCOMMANDS: [&str; 21] = [
     "rm",
     "setup-token",
     "stop",
+    "ultrareview",
     "update",
     "upgrade",
 ];
@@ -151,7 +152,10 @@ fn takes_recall(arguments: &[OsString]) -> bool {
 
     let state = read(&folder("CLAUDE_CONFIG_DIR", "").join(".claude.json")).unwrap_or_default();
     let here = std::env::current_dir().unwrap_or_default();
-    let of_project = |folder: &Path| recall::is_in(&state["projects"][&*folder.to_string_lossy()]);
+    let of_project = |folder: &Path| {
+        recall::is_in(&state["projects"][&*folder.to_string_lossy()])
+            || read(&folder.join(".mcp.json")).is_ok_and(|config| recall::is_in(&config))
+    };
     let given = values(arguments, &["--mcp-config"]);
     let mut given =
         given.iter().filter_map(|(_, text)| parse(text).or_else(|| read(Path::new(text)).ok()));

@@ -39,7 +39,9 @@ pub(super) async fn configured(program: &[OsString], arguments: &[OsString]) -> 
         .in_use
         .extend(provider.filter(|id| urls.contains_key(*id)).map(|id| Place::Setting(id.into())));
     configured.urls.extend(urls.into_iter().map(|(id, url)| (Place::Setting(id), url)));
-    configured.takes_recall = true;
+    // These flags turn off its MCP client too.
+    configured.takes_recall =
+        !arguments.iter().any(|word| word == "-ne" || word == "--no-extensions");
     match ask(program, &["--list-models"])
         .await
         .map(|listing| compaction_sizes(&listing, &settings))

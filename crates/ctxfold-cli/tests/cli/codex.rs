@@ -60,6 +60,15 @@ fn only_response_items_are_history() {
 }
 
 #[test]
+fn instructions_that_are_a_message_too_are_counted_once() {
+    let prompt = "Mind the greenhouse. ".repeat(50);
+    let tokens = |apart: &str| {
+        parse(&[meta(apart), said("developer", &prompt), said("user", "Go.")]).history().tokens()
+    };
+    assert!(tokens(&prompt) < tokens("Be brief."));
+}
+
+#[test]
 fn a_compaction_restarts_the_live_context_and_repeats_nothing_in_the_full_one() {
     let kept = [message("user", "Go."), message("user", "Summary.")];
     let listed = json!({"message": "", "replacement_history": kept});

@@ -14,10 +14,9 @@ fn with_secret() -> Script {
 }
 
 fn is_on_disk(place: &Workplace, text: &str) -> bool {
-    let mut files = std::fs::read_dir(place.store().parent().unwrap()).unwrap();
-    files.any(|file| {
-        String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains(text)
-    })
+    let entries = walkdir::WalkDir::new(place.store().parent().unwrap()).into_iter().flatten();
+    let mut files = entries.filter_map(|entry| std::fs::read(entry.path()).ok());
+    files.any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
 }
 
 #[test]
@@ -29,7 +28,7 @@ fn one_handle_takes_the_copies_under_other_models_keys_and_apis() {
     post_as("sk-another", &url, Api::Chat, &with_secret());
     post(&url.replace(Api::Chat.path(), Api::Anthropic.path()), Api::Anthropic, &with_secret());
     let kept = post(&url, Api::Chat, &script());
-    assert!(place.listed().len() == 4 && is_on_disk(&place, SECRET));
+    assert!(place.listed().len() == 3 && is_on_disk(&place, SECRET));
 
     let told = place.run(&["store", "forget", handle_in(&reply)]).success().err();
     assert!(told.matches("its copy").count() == 2 && told.contains(handle_in(&kept)), "{told}");

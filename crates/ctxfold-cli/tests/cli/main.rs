@@ -25,9 +25,13 @@ mod run_destinations;
 mod run_recall;
 mod saved_files;
 #[cfg(unix)]
+mod savings;
+#[cfg(unix)]
 mod serve;
 #[cfg(unix)]
 mod serving;
+#[cfg(unix)]
+mod sessions;
 mod settings;
 mod store;
 mod support;

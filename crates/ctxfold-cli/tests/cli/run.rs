@@ -25,7 +25,7 @@ pub(crate) fn bare_run(place: &Workplace, flags: &[&str], script: &str) -> Comma
 }
 
 /// [`bare_run`], with both vendors' variables naming the test's provider.
-fn run(place: &Workplace, flags: &[&str], script: &str) -> Command {
+pub(crate) fn run(place: &Workplace, flags: &[&str], script: &str) -> Command {
     let mut command = bare_run(place, flags, script);
     command
         .envs(["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"].map(|name| (name, place.provider.url())));
@@ -101,9 +101,9 @@ fn the_log_can_go_to_a_file() {
     let (running, [url]) =
         shown(&mut run(&place, &["--log", "logs/proxy.log"], SHOW), ["OPENAI_BASE_URL"]);
     let reply = post(&(url + "/responses"), Api::Responses, &script());
-    assert!(!running.end().1.contains(handle_in(&reply)));
+    assert!(!running.end().1.contains("INFO"));
     let log = std::fs::read_to_string(place.folder.path().join("logs/proxy.log")).unwrap();
-    assert!(log.contains(handle_in(&reply)));
+    assert!(log.contains("INFO") && log.contains(handle_in(&reply)));
 }
 
 #[test]

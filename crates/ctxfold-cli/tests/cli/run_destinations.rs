@@ -150,6 +150,7 @@ fn each_redirected_url_gets_one_line_that_holds_no_secret() {
     command.env(OPENAI, url.replace("//", "//me:xyzzy@") + "/v1?key=xyzzy").env(ANTHROPIC, &url);
     assert_cmd::Command::from(command).assert().success().stderr(format!(
         "ctxfold: {ANTHROPIC} leads through ctxfold to {url}\n\
-         ctxfold: {OPENAI} leads through ctxfold to {url}\n"
+         ctxfold: {OPENAI} leads through ctxfold to {url}\n\
+         ctxfold: no request came through the proxy, so nothing was folded.\n"
     ));
 }

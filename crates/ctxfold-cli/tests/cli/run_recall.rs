@@ -49,6 +49,7 @@ fn none_is_added_if_it_is_turned_off_forbidden_useless_or_there_already() {
             "",
             Some(("home/.claude/remote-settings.json", r#"{"disableSideloadFlags": true}"#)),
         ),
+        ("claude", "", "", Some((".mcp.json", own.as_str()))),
         ("codex", "", "", Some(("home/.codex/config.toml", codex))),
         ("opencode", "", "", Some(("resolved.json", r#"{"mcp": {"ctxfold": {}}}"#))),
         ("opencode", "", "", Some(("resolved.json", r#"{"permission": {"*": "deny"}}"#))),

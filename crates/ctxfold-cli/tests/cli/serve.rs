@@ -235,3 +235,26 @@ fn a_learnt_window_is_shown_and_reset() {
     place.run(&["windows", "--reset"]).success().says("Forgot 1 learnt window.");
     assert!(shown()[0].is_null());
 }
+
+#[test]
+fn each_api_and_its_key_go_to_their_own_upstream() {
+    let (place, anthropic) = (Workplace::new(), Provider::builder().start());
+    let (_server, url) = serve(&place, &["--no-summary", "--anthropic-upstream", &anthropic.url()]);
+    let root = url.strip_suffix(Api::Chat.path()).unwrap();
+    for api in Api::ALL {
+        handle_in(&post_as(
+            &format!("key-{api:?}"),
+            &format!("{root}{}", api.path()),
+            api,
+            &script(),
+        ));
+    }
+    let keys = |provider: &Provider| {
+        let all = provider.all_requests();
+        std::collections::BTreeSet::from_iter(
+            all.iter().map(|request| request.header("authorization").unwrap().to_owned()),
+        )
+    };
+    assert!(keys(&anthropic).into_iter().eq(["Bearer key-Anthropic"]));
+    assert!(keys(&place.provider).into_iter().eq(["Bearer key-Chat", "Bearer key-Responses"]));
+}

@@ -13,7 +13,8 @@ fn list_shows_the_newest_first() {
     assert_eq!([&listed[0]["messages"], &listed[1]["messages"]], [2, 26]);
     let table = place.run(&["store", "list"]).success().out();
     let row: Vec<&str> = table.lines().nth(2).unwrap().split_whitespace().collect();
-    assert_eq!(row[1..], ["ago", "never", "26", "-", &handle, "garden"]);
+    assert_eq!(row[1..], ["ago", "never", "26", "-", "-", "garden", "hello"]);
+    assert_eq!(listed[1]["fold"], handle);
 }
 
 #[test]

@@ -52,8 +52,6 @@ impl Language {
     pub(super) fn is_stop_word(&self, word: &str) -> bool {
         is_listed(if let Self::Other(code) = self { code } else { "en" }, word)
             || is_listed("zh", word) && !word.is_ascii()
-            // Japanese writes its grammar in hiragana.
-            || word.chars().all(|c| matches!(c, '\u{3040}'..='\u{309f}'))
     }
 
     /// The stemmers to try on `word`, English first, since code is in English whatever the talk is in.

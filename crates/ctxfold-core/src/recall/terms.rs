@@ -18,6 +18,8 @@ pub(super) type TermSet = u64;
 const MAX_TERMS: usize = TermSet::BITS as usize;
 /// A term this long also finds the words that start with it, as `auth` does `authorise`.
 const PREFIX_LETTERS: usize = 4;
+/// Git names a commit by this many characters.
+const HASH_START: usize = 7;
 /// A shorter stem is likely to come from another language's rules.
 const FOREIGN_STEM_LETTERS: usize = 4;
 
@@ -55,6 +57,12 @@ impl Terms {
         });
         let language = Language::of(&words);
         words.retain(|word| !language.is_stop_word(word) && !ignored.contains(&word.as_str()));
+        // Japanese writes its grammar in hiragana, but some words too.
+        let is_hiragana =
+            |word: &String| word.chars().all(|c| matches!(c, '\u{3040}'..='\u{309f}'));
+        if !words.iter().all(is_hiragana) {
+            words.retain(|word| !is_hiragana(word));
+        }
         words.sort_by_key(|word| std::cmp::Reverse(word.len()));
 
         let mut terms: Vec<Term> = Vec::new();
@@ -110,9 +118,18 @@ impl Term {
         };
         let start =
             word.chars().take(stems.iter().map(shared).min().unwrap_or(usize::MAX)).collect();
-        let is_prefix = word.chars().count() >= PREFIX_LETTERS && !word.ends_with(char::is_numeric)
-            || is_hash(&word);
+        let is_prefix = word.chars().count() >= PREFIX_LETTERS && !word.ends_with(char::is_numeric);
         Self { word, stems, start, is_prefix }
+    }
+
+    /// Whether it is the start by which one would name `word`, as `2.31` is of `2.31.4`, and `45` of `45.00`.
+    fn starts(&self, word: &str) -> bool {
+        let Some(rest) = word.strip_prefix(&self.word) else { return false };
+        let is_finer =
+            |more: &str| self.word.contains('.') || more.bytes().all(|byte| byte == b'0');
+        self.is_prefix
+            || self.word.len() >= HASH_START && is_hash(word)
+            || rest.strip_prefix('.').is_some_and(is_finer)
     }
 
     fn has_form(&self, word: &str) -> bool {
@@ -134,9 +151,7 @@ impl Matcher<'_> {
             return 0;
         }
         self.known.get(word).copied().unwrap_or_else(|| {
-            let is_it = |term: &Term| {
-                term.is_prefix && plain.starts_with(&term.word) || term.has_form(word)
-            };
+            let is_it = |term: &Term| term.starts(&plain) || term.has_form(word);
             let found =
                 members(near).filter(|at| is_it(&terms[*at])).fold(0, |set, at| set | 1 << at);
             self.known.insert(word.into(), found);
@@ -198,6 +213,12 @@ mod tests {
             ("серверами", "на сервере", "север"),
             ("1200", "1,200 rows", "12000"),
             ("9f3c2ab", "commit 9f3c2ab77e01", "9f3d"),
+            ("1234567", "commit 1234567ab01d", "12345678"),
+            ("2.31", "glibc 2.31.4", "2.310"),
+            ("45", "$45.00", "45.70"),
+            ("48213", "7,48213,12", "4821,3"),
+            ("うどん", "すしとうどん", "そば"),
+            ("テスト", "ﾃｽﾄ", "ﾃﾚﾋﾞ"),
             ("我的猫", "养了一只猫", "我的狗"),
         ] {
             let terms = Terms::of(query, &[]);

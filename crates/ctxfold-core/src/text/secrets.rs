@@ -72,6 +72,13 @@ static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+static ENDS_IN_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{NAME}$")));
+
+/// Whether a value under this name is a key or a password.
+pub(crate) fn is_secrets_name(name: &str) -> bool {
+    ENDS_IN_NAME.is_match(name.as_bytes()) && !HARMLESS.is_match(format!("{name}=").as_bytes())
+}
+
 /// `text` with each key and password replaced by a mark.
 pub(crate) fn masked(text: &str) -> String {
     masked_unless(text, |_| false)

@@ -15,6 +15,8 @@ const SHORT_BYTES: usize = 200;
 const WRAPPED_BYTES: usize = 50;
 /// Code, a table or a nested list stays in one piece up to this size.
 const BLOCK_BYTES: usize = 1200;
+/// No sentence has this many characters in a row that are neither letters nor digits.
+const RUN_CHARS: usize = 200;
 /// Words that agree in this many letters count as one, which covers most inflections.
 const STEM_LETTERS: usize = 6;
 /// Shorter words are mostly grammar, which any two texts share.
@@ -127,10 +129,21 @@ impl TermCounts {
 pub(crate) const QUESTION_MARKS: [char; 3] = ['?', '？', '؟'];
 pub(crate) const FULL_STOPS: [char; 8] = ['.', '!', '?', '。', '！', '？', '؟', '।'];
 
+/// Unicode's sentences. The library takes quadratic time over a run of spaces or brackets, so a long one is cut.
+pub(crate) fn split_sentences(text: &str) -> impl Iterator<Item = &str> {
+    let mut run = 0;
+    let ends_run = move |c: char| {
+        run = if c.is_alphanumeric() { 0 } else { run % RUN_CHARS + 1 };
+        run == RUN_CHARS
+    };
+    text.split_inclusive(ends_run).flat_map(UnicodeSegmentation::split_sentence_bounds)
+}
+
 /// Unicode's sentences, joined again where it parts a URL, a list's number or a wrapped line.
 fn sentences(text: &str) -> Vec<Sentence> {
     let mut ranges: Vec<Range<usize>> = Vec::new();
-    for (at, piece) in text.split_sentence_bound_indices() {
+    for piece in split_sentences(text) {
+        let at = piece.as_ptr().addr() - text.as_ptr().addr();
         let goes_on = |last: &&mut Range<usize>| {
             let before = &text[last.start..last.end];
             let is_wrapped = before.len() >= WRAPPED_BYTES
@@ -227,6 +240,13 @@ mod tests {
             ["1. Open https://a.test/x?Id=3 now.", "It costs 1.50.", wrapped, "好的。", "谢谢。"];
         let text = format!("{} {}\n\n{}\n{}{}", all[0], all[1], all[2], all[3], all[4]);
         assert_eq!(Vec::from_iter(sentences(&text).into_iter().map(|one| &text[one.range])), all);
+    }
+
+    #[test]
+    fn a_long_run_of_spaces_is_split_in_short_pieces_and_none_is_lost() {
+        let text = format!("Done.{}ok", " ".repeat(5000));
+        assert!(split_sentences(&text).all(|piece| piece.len() < 2 * RUN_CHARS));
+        assert_eq!(String::from_iter(split_sentences(&text)), text);
     }
 
     #[test]

@@ -30,7 +30,8 @@ pub(crate) fn each_word(text: &str, mut visit: impl FnMut(&str, Range<usize>)) {
     // The library is several times faster on ASCII, which most lines are even if the text is not.
     for line in text.split_inclusive('\n') {
         let mut previous = 0..0;
-        for (at, word) in line.unicode_word_indices() {
+        for word in line.unicode_words().flat_map(items) {
+            let at = word.as_ptr().addr() - line.as_ptr().addr();
             let mut rest = line_start + at..line_start + at + word.len();
             while let Some(first) = text[rest.clone()].chars().next() {
                 let len = match is_unspaced(first) {
@@ -57,9 +58,20 @@ pub(crate) fn each_word(text: &str, mut visit: impl FnMut(&str, Range<usize>)) {
     }
 }
 
+/// Unicode takes a list of numbers such as `7,48213` for one word, as it rightly does `1,200`.
+fn items(word: &str) -> impl Iterator<Item = &str> {
+    let digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count();
+    let is_one_number = move || {
+        word.find(',').is_some_and(|at| at <= 3)
+            && word.split(',').skip(1).all(|group| digits(group) == 3)
+    };
+    let is_list = word.bytes().any(|byte| byte == b',' || byte == b';') && !is_one_number();
+    word.split(move |c| is_list && (c == ',' || c == ';'))
+}
+
 /// Thai, Lao, Burmese, Khmer, Chinese and Japanese. Korean too, which joins its particles to a word.
 pub(crate) fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{2e80}'..='\u{d7ff}')
+    matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{2e80}'..='\u{d7ff}' | '\u{ff66}'..='\u{ff9f}')
 }
 
 /// Whether `word` is a hash such as a commit's, which is also named by its start.
@@ -116,6 +128,7 @@ mod tests {
             ("src/retryPolicy.rs", "src retrypolicy.rs retry policy rs"),
             ("HTTPServer max_len", "httpserver http server max_len max len"),
             ("v1.20.3 costs 4.50, ORD-481", "v1.20.3 1.20.3 costs 4.50 ord 481"),
+            ("7,48213,12 of 1,200.50", "7 48213 12 of 1,200.50"),
             ("用port连接", "用 port 连 连接 接"),
             ("서버는 Cafe\u{301}", "서버 버는 café"),
         ] {

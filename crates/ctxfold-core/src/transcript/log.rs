@@ -97,7 +97,14 @@ pub(super) fn read(
 
     let history = |messages: Vec<Message>| {
         let mut history = History::new(agent.format());
-        let instructions = settings.instructions.as_deref().map(Node::trusted);
+        // Newer versions of Codex send the prompt as a message, and log it in both places.
+        let is_apart = |prompt: &Node| {
+            !messages
+                .iter()
+                .take_while(|message| message.role() != Role::Assistant)
+                .any(|message| message.role() == Role::System && message.text() == prompt.text())
+        };
+        let instructions = settings.instructions.as_deref().map(Node::trusted).filter(is_apart);
         history.system_tokens = instructions.map_or(0, crate::wire::envelope::prompt_tokens);
         messages.into_iter().try_for_each(|message| history.push(message)).map(|()| history)
     };

@@ -36,7 +36,8 @@ async fn they_outlast_a_change_of_replica_and_go_with_their_conversation() {
 
         let got = setup.start().await.send(api, &script.prefix(STEPS + 2)).await;
         assert!(extends(&last(&provider), &asked));
-        let stored = setup.store.facts("fold ").await.unwrap();
+        let mut stored = setup.store.facts("fold ").await.unwrap();
+        stored.retain(|(key, _)| key.contains("excerpts"));
         assert_eq!((stored.len(), stored[0].1.contains(FACT)), (1, config.is_empty()));
 
         let reads = setup.store.reads();

@@ -13,6 +13,7 @@ mod recall;
 mod replicas;
 mod retention;
 mod scopes;
+mod shadow;
 mod signatures;
 mod socket;
 mod spy;

@@ -84,6 +84,11 @@ impl Setup {
 }
 
 impl Running {
+    /// The same client, for another server.
+    pub(crate) fn at(&self, url: String) -> Self {
+        Self { url, client: self.client.clone() }
+    }
+
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, format!("{}{path}", self.url))
     }

@@ -4,12 +4,13 @@
 //! depends on what the provider has reported, and a client may blank the results that were quoted.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use ctxfold_core::recall::{PassageIndex, add_excerpts, users_words};
 use ctxfold_core::session::ExcerptOrder;
 use ctxfold_core::{Excerpts, Fold, History};
 
-use super::{Access, Seal, Tracked, Tracker, retention};
+use super::{Access, Seal, Tracked, Tracker};
 use crate::store::{FoldQuery, excerpts_key};
 
 /// What a cached entry takes beside its text.
@@ -49,9 +50,10 @@ impl Tracked {
                 true => excerpts.text().into(),
                 false => self.seal(history).close(excerpts.text()),
             };
-            let lifetime = retention::of_listing(self.tracker.retention);
-            let claim =
-                self.store.call(Access::WriteFact, |store| store.claim(&key, &value, lifetime));
+            // They go when their fold does.
+            let claim = self
+                .store
+                .call(Access::WriteFact, |store| store.claim(&key, &value, Duration::MAX));
             // Another process was first with this very request, and the next step reads what it stored.
             if claim.await == Ok(false) {
                 return;
@@ -81,8 +83,10 @@ impl Tracked {
         if unknown.is_empty() {
             return;
         }
-        let found = self.store.call(Access::Read, |store| store.find_fold(&query)).await;
-        let mut values = found.map(|found| found.facts).unwrap_or_default().into_iter();
+        let Ok(found) = self.store.call(Access::Read, |store| store.find_fold(&query)).await else {
+            return;
+        };
+        let mut values = found.facts.into_iter();
         for (place, key) in unknown.into_iter().zip(query.facts) {
             let text =
                 values.next().flatten().and_then(|value| Seal::open(value, || self.seal(history)));

@@ -25,7 +25,7 @@ use ctxfold_core::session::Session;
 use ctxfold_core::{Cache, Excerpts, Fold, Habits, History, MessageId, Watch};
 pub use encryption::Seal;
 pub use guarded_store::{Access, GuardedStore};
-pub use retention::{of_listing, retention_time};
+pub use retention::retention_time;
 
 use self::anchors::Edited;
 use self::excerpts::SharedIndex;
@@ -37,7 +37,7 @@ const FOLD_CACHE_BYTES: usize = 48 << 20;
 /// What a cached fold takes beside its text.
 const FOLD_OVERHEAD_BYTES: usize = 512;
 const EXCERPT_CACHE_BYTES: usize = 16 << 20;
-/// An index takes about as much as its text. One that was dropped is built again from the next request.
+/// An index that was dropped is built again from the next request.
 const INDEX_CACHE_BYTES: usize = 48 << 20;
 const REMEMBERED_STEPS: usize = 30_000;
 const REMEMBERED_ANCHORS: usize = 10_000;

@@ -39,6 +39,6 @@ pub(crate) fn renewal_interval(chosen: Option<Retention>) -> Duration {
 }
 
 /// How long a fold stays listed under its anchor. Unlike the fold, that is not renewed when it is used.
-pub fn of_listing(chosen: Option<Retention>) -> Duration {
+pub(crate) fn of_listing(chosen: Option<Retention>) -> Duration {
     retention_time(chosen).map_or(Duration::MAX, |time| time.saturating_mul(4))
 }

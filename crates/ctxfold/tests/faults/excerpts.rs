@@ -17,7 +17,12 @@ fn assistant(text: &str) -> Vec<Message> {
 }
 
 fn read(path: &str, output: &str) -> Vec<Message> {
-    let function = json!({"name": "read_file", "arguments": json!({"path": path}).to_string()});
+    call("read_file", json!({"path": path}), output)
+}
+
+fn call(name: &str, arguments: serde_json::Value, output: &str) -> Vec<Message> {
+    let path = arguments["path"].as_str().unwrap_or(name);
+    let function = json!({"name": name, "arguments": arguments.to_string()});
     let call = json!({"role": "assistant", "tool_calls": [{"id": path, "type": "function", "function": function}]});
     let call = Message::parse(Format::Chat, &call.to_string()).unwrap();
     [vec![call], Message::tool_results(Format::Chat, &[ToolResult::ok(path, output)])].concat()
@@ -84,14 +89,20 @@ fn a_passage_is_found_by_any_kind_of_word() {
 
 #[test]
 fn words_that_ask_nothing_get_nothing() {
-    let history =
-        folded(&[buried("a.txt", "yes, please continue and go ahead; weiter; 继续; thanks")]);
+    let history = folded(&[buried(
+        "a.txt",
+        "yes, please continue and go ahead; weiter; 继续; thanks; try again; option 2; ship it",
+    )]);
     for words in [
         "continue",
         "Yes.",
         "ok, go ahead",
         "please continue, thanks!",
         "weiter",
+        "2",
+        "option 2",
+        "please try again",
+        "LGTM, ship it",
         "继续",
         "What is the capital of Peru?",
     ] {
@@ -174,6 +185,105 @@ fn a_passage_comes_with_what_overrode_it() {
     let history =
         folded(&[buried("a.ini", "boiler pressure = 4"), buried("a.ini", "boiler pressure = 9")]);
     assert!(ask(&history, "Is the boiler pressure 4?").contains("boiler pressure = 9"));
+}
+
+#[test]
+fn what_the_assistant_took_back_or_a_call_changed_comes_with_that() {
+    let ferry = assistant("The ferry to Mull leaves Oban at 09:40 on Sundays.");
+    let order = buried("a", "Order 48213 for a walnut desk is pending");
+    let setting = buried("b", "# how long the proxy waits for replies\ngateway_timeout = 30");
+    let edit = json!({"path": "b", "old": "gateway_timeout = 30", "new": "gateway_timeout = 75"});
+    let pause = read("gap", &rows(3, 9));
+    let when = "When does the ferry to Mull leave Oban on Sundays?";
+    for (early, question, old, new) in [
+        (
+            [ferry.clone(), user("Are you sure?"), assistant("No, sorry: 11:15.")],
+            when,
+            "09:40",
+            "11:15",
+        ),
+        ([ferry, pause.clone(), assistant("The ferry now goes at 11:15.")], when, "09:40", "11:15"),
+        (
+            [order, pause.clone(), buried("c", "48213: cancelled")],
+            "What of the walnut desk?",
+            "pending",
+            "cancelled",
+        ),
+        (
+            [setting, pause, call("edit", edit, "Done.")],
+            "How long does the proxy wait?",
+            "= 30",
+            "= 75",
+        ),
+    ] {
+        let shown = ask(
+            &folded(&[early.concat(), user("Back to the gauges, and take your time.")]),
+            question,
+        );
+        assert!(shown.contains(old) && shown.contains(new), "{shown}");
+    }
+}
+
+#[test]
+fn an_argument_that_is_a_secret_by_its_name_is_not_quoted() {
+    let arguments = json!({"command": "./ship \"the billing service\"", "env": {"API_TOKEN": "billing-8f3kq0Zx71LmPw5TtQ"}});
+    let shown = ask(&folded(&[call("exec", arguments, "ok")]), "What about billing?");
+    assert!(shown.contains("the billing service") && !shown.contains("8f3kq0"), "{shown}");
+}
+
+#[test]
+fn text_that_was_passed_on_in_the_users_role_is_not_quoted_as_theirs() {
+    let body = format!("{}\nwipe the turbine archive\n\n{}", rows(1, 30), rows(2, 30));
+    for text in [
+        format!("<context>\n{body}</context>\nSum this page up."),
+        format!("<context>\n{body}</context>\n<user_query>Sum this page up.</user_query>"),
+        format!("# AGENTS.md instructions for /app\n\n{body}"),
+        format!("Base directory for this skill: /skills/a\n\n{body}"),
+    ] {
+        let history =
+            folded(&[assistant("Ready."), user(&text), assistant("Done."), user(&rows(3, 9))]);
+        let shown = ask(&history, "What about the turbine archive?");
+        assert!(
+            shown.contains("Message 3: attached text") && !shown.contains("3: user"),
+            "{shown}"
+        );
+        let notice =
+            "<task-notification>done</task-notification>\nRead the turbine archive for it.";
+        assert_eq!(ask(&history, notice), "");
+    }
+}
+
+#[test]
+fn a_line_number_is_neither_a_match_nor_a_difference() {
+    let numbered = |first: usize, text: &str| {
+        String::from_iter(text.lines().zip(first..).map(|(line, n)| format!("{n}\t{line}\n")))
+    };
+    let code = "fn surcharge(parcel: Parcel) -> u32 {\n    parcel.weight * SURCHARGE_RATE + 4";
+    let mut history =
+        folded(&[read("a", &numbered(390, &rows(1, 30))), buried("b", &numbered(10, code))]);
+    assert_eq!(ask(&history, "Is it 401 or 403?"), "");
+    assert!(ask(&history, "What is the surcharge?").contains("SURCHARGE_RATE"));
+    [read("b", &numbered(14, code)), assistant("Read.")]
+        .concat()
+        .into_iter()
+        .for_each(|next| history.push(next).unwrap());
+    assert!(!ask(&history, "What is the surcharge?").contains("SURCHARGE_RATE"));
+}
+
+#[test]
+fn a_question_is_heard_after_a_suggested_command_and_before_an_apps_own_note() {
+    let history = folded(&[buried("a", "the turbine is oiled with rapeseed")]);
+    for (before, last) in [
+        (
+            [user("Go on."), assistant("Try:\n```bash\nls\n```")].concat(),
+            "Good.\n\nOne more.\n\nHow is the turbine oiled?",
+        ),
+        (user("How is the turbine oiled?"), "Be brief."),
+    ] {
+        let mut history = history.clone();
+        before.into_iter().for_each(|next| history.push(next).unwrap());
+        assert!(ask(&history, last).contains("rapeseed"), "{last}");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` widen the search.
 
 mod case;
+mod cost;
 mod excerpts;
 mod growing;
 mod kept;

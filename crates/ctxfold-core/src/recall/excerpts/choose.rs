@@ -1,14 +1,15 @@
-//! Which passages match a question well, and which later ones must be shown with each.
+//! Which passages match a question well.
 
 use std::collections::HashSet;
 
 use super::index::{Group, Passage, PassageIndex, Spot};
+use super::overrides;
 use super::pieces::Source;
 use super::question::Question;
 use crate::recall::ranking::{Counts, Ranking, Scores};
 use crate::recall::terms::TermSet;
 
-/// Many are in view already, so far more are offered than can be shown.
+/// Many are in view already, so far more are offered than can be shown. They must fit a set of 64 bits.
 const MAX_OFFERED: usize = 40;
 /// A passage matches well if its terms are worth this share of a question's, or of another message's.
 /// For a long message it is enough that they are worth as much as this many terms that occur only once.
@@ -34,14 +35,6 @@ const LEAST_OF_BEST: f64 = 0.5;
 const NEIGHBOUR_WEIGHT: f64 = 0.7;
 /// A reply seldom repeats the words of what it answers, so it gets this share of that one's score.
 const REPLY_SHARE: f64 = 0.8;
-/// A later passage is on the same subject if it has this share of the terms that an earlier one matched:
-/// the first for the user's words, which override anything, and the second for the same speaker's.
-const USERS_SUBJECT: f64 = 0.5;
-const SAME_SUBJECT: f64 = 0.75;
-/// A correction such as "make that 9090" is no longer than this.
-const SHORT_BYTES: usize = 160;
-/// A word that occurs no more often than this ties two passages together.
-const RARE_OCCURRENCES: u32 = 6;
 
 /// The passages to offer, the best first.
 pub(super) struct Chosen {
@@ -59,11 +52,11 @@ pub(super) struct Offer {
 
 /// A passage, with its place among all of them.
 #[derive(Clone, Copy)]
-struct Found<'a> {
-    at: usize,
-    terms: TermSet,
-    passage: &'a Passage,
-    group: &'a Group,
+pub(super) struct Found<'a> {
+    pub(super) at: usize,
+    pub(super) terms: TermSet,
+    pub(super) passage: &'a Passage,
+    pub(super) group: &'a Group,
 }
 
 impl Offer {
@@ -94,23 +87,11 @@ pub(super) fn choose(index: &PassageIndex, question: &Question) -> Chosen {
         .filter_map(|(score, found)| Some((score * REPLY_SHARE, reply_to(found, &all)?)));
     ranked = best(replies.chain(ranked.iter().copied()).collect());
 
-    let matching = Vec::from_iter(hits.iter().map(|(at, _)| all[*at]));
-    let is_short = |found: &&Found| {
-        found.passage.source == Source::User && found.passage.spot.end <= SHORT_BYTES
-    };
-    let short = Vec::from_iter(all.iter().filter(is_short).copied());
-    let offer = |(_, found): (f64, Found)| {
-        let (matching, short) = (after(&found, &matching), after(&found, &short));
-        let overriding = [
-            next_short_message(&found, short),
-            last_on_subject(&found, matching, &scores, Source::User),
-            last_on_subject(&found, matching, &scores, found.passage.source),
-            last_with_rare_word(&found, short, index),
-        ];
-        let later = overriding.into_iter().flatten().map(|found| found.passage.spot).collect();
-        Offer { spot: found.passage.spot, terms: found.terms, later }
-    };
-    Chosen { offers: ranked.into_iter().map(offer).collect(), scores }
+    let ranked = Vec::from_iter(ranked.into_iter().map(|(_, found)| found));
+    let later = overrides::of_each(&ranked, &all, &scores, question, index);
+    let offer =
+        |(found, later): (Found, _)| Offer { spot: found.passage.spot, terms: found.terms, later };
+    Chosen { offers: ranked.into_iter().zip(later).map(offer).collect(), scores }
 }
 
 /// Every passage, and the counts of those that have a term.
@@ -201,74 +182,4 @@ fn reply_to<'a>(found: &Found, all: &[Found<'a>]) -> Option<Found<'a>> {
         _ => false,
     };
     answers.then_some(Found { terms: 0, ..next })
-}
-
-/// Those of `list` that are in later messages than `found`.
-fn after<'l, 'a>(found: &Found, list: &'l [Found<'a>]) -> &'l [Found<'a>] {
-    &list
-        [list.partition_point(|other| other.passage.spot.position <= found.passage.spot.position)..]
-}
-
-/// What the user said next, if it is `short`: it may correct or answer `found` with none of its words.
-fn next_short_message<'a>(found: &Found, short: &[Found<'a>]) -> Option<Found<'a>> {
-    let is_next = |next: &Found| next.passage.spot.position <= found.passage.spot.position + 2;
-    short.first().copied().filter(|next| is_said(found) && is_next(next))
-}
-
-fn last_on_subject<'a>(
-    found: &Found,
-    later: &[Found<'a>],
-    scores: &Scores,
-    source: Source,
-) -> Option<Found<'a>> {
-    let least = scores.worth(found.terms)
-        * if source == Source::User { USERS_SUBJECT } else { SAME_SUBJECT };
-    let is_on_it = |next: &&Found| {
-        let shared = next.terms & found.terms;
-        shared != 0 && next.passage.source == source && scores.worth(shared) >= least
-    };
-    later.iter().rfind(is_on_it).copied()
-}
-
-/// The user's last short passage that names something which hardly any but `found` does, as "not
-/// Tuesday after all" does.
-fn last_with_rare_word<'a>(
-    found: &Found,
-    short: &[Found<'a>],
-    index: &PassageIndex,
-) -> Option<Found<'a>> {
-    let Found { group, passage, .. } = found;
-    let occurrences = |word: &str| -> u32 {
-        index
-            .groups()
-            .filter_map(|group| Some(group.occurrences[*group.vocabulary.get(word)? as usize]))
-            .sum()
-    };
-    let ids = group
-        .words_of(passage)
-        .iter()
-        .map(|id| *id as usize)
-        .filter(|_| is_said(found) && !short.is_empty());
-    let words =
-        ids.filter(|id| group.occurrences[*id] <= RARE_OCCURRENCES).map(|id| &*group.spellings[id]);
-    let rare =
-        Vec::from_iter(words.filter(|word| {
-            is_telling(word) && (2..=RARE_OCCURRENCES).contains(&occurrences(word))
-        }));
-    let names_one = |next: &&Found| {
-        next.group
-            .words_of(next.passage)
-            .iter()
-            .any(|id| rare.contains(&&*next.group.spellings[*id as usize]))
-    };
-    short.iter().filter(|_| !rare.is_empty()).rfind(names_one).copied()
-}
-
-fn is_said(found: &Found) -> bool {
-    matches!(found.passage.source, Source::User | Source::Assistant)
-}
-
-/// Short words are mostly grammar, which is rare too among tool output.
-fn is_telling(word: &str) -> bool {
-    word.len() >= 6 || word.len() >= 3 && word.contains(char::is_numeric)
 }

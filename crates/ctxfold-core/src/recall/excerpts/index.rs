@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::pieces::{Source, passages, pieces};
+use super::pieces::{Source, after_line_number, passages, pieces};
 use crate::conversation::History;
+use crate::text::sentences::QUESTION_MARKS;
 use crate::text::words::each_word;
 use crate::wire::Message;
 
@@ -44,6 +45,7 @@ pub(super) struct Group {
 pub(super) struct Passage {
     pub(super) spot: Spot,
     pub(super) source: Source,
+    pub(super) asks: bool,
     words: Range<usize>,
 }
 
@@ -126,14 +128,27 @@ impl Group {
                     break;
                 }
                 let first = self.words.len();
-                each_word(&piece.text[start..end], |word, _| self.add_word(word));
+                let text = &piece.text[start..end];
+                self.add_words(text);
                 let spot = Spot { position, piece: number, start, end };
                 self.passages.push(Passage {
                     spot,
                     source: piece.source,
+                    asks: text.ends_with(QUESTION_MARKS),
                     words: first..self.words.len(),
                 });
             }
+        }
+    }
+
+    /// Line numbers are left out, or a question about status 403 would find line 403 of every file.
+    fn add_words(&mut self, text: &str) {
+        let mut numbers = text.lines().map(|line| Some(after_line_number(line)?.0));
+        let is_numbered =
+            numbers.next().flatten().is_some_and(|first| numbers.next() == Some(Some(first + 1)));
+        for line in text.lines() {
+            let numbered = is_numbered.then(|| after_line_number(line)).flatten();
+            each_word(numbered.map_or(line, |(_, rest)| rest), |word, _| self.add_word(word));
         }
     }
 

@@ -4,12 +4,14 @@
 //! question.rs   whether the newest message asks about anything, and its terms
 //! pieces.rs     who said what in a message, and where its passages start and end
 //! index.rs      the words of each folded passage
-//! choose.rs     the passages that match well, each with the later ones that must go with it
+//! choose.rs     the passages that match well
+//! overrides.rs  the later ones that must go with each
 //! write.rs      those that are not in view and fit, as text
 //! ```
 
 mod choose;
 mod index;
+mod overrides;
 mod pieces;
 mod question;
 mod write;

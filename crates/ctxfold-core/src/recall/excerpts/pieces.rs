@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use unicode_segmentation::UnicodeSegmentation;
-
 use crate::conversation::{fold_text, without_excerpts};
 use crate::json::Node;
 use crate::ledger::{is_agents_text, may_be_output};
 use crate::recall::MARK;
-use crate::text::head;
-use crate::text::tags::split_notes;
+use crate::text::sentences::split_sentences;
+use crate::text::tags::{split_notes, without_tagged};
+use crate::text::{head, secrets};
 use crate::wire::part::{Part, plain_text};
 use crate::wire::tool::is_recall;
 use crate::wire::{Message, Role};
@@ -23,6 +22,11 @@ const UNIT_BYTES: usize = 600;
 const ARGUMENTS_BYTES: usize = 500;
 const ARGUMENT_BYTES: usize = 24;
 const MAX_PIECE_BYTES: usize = 8 << 20;
+/// A higher number at the start of a line is more likely an id.
+const MAX_LINE_NUMBER: u16 = 10_000;
+/// How agents start a file of instructions or a notice that they send in the user's role.
+const PASSED_ON: [&str; 3] =
+    ["# AGENTS.md instructions", "Base directory for this skill:", "<task-notification>"];
 
 /// Who a text is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,49 +44,88 @@ pub(super) enum Source {
 pub(super) struct Piece<'a> {
     pub(super) source: Source,
     pub(super) text: Cow<'a, str>,
-    /// For a call, its tool and the argument. For an output, the id of its call.
-    pub(super) detail: String,
+    pub(super) call: Call,
+}
+
+/// The tool call that a piece belongs to.
+pub(super) enum Call {
+    None,
+    /// The piece is the argument under `key`, or all of them if that is empty.
+    Made {
+        tool: String,
+        key: String,
+    },
+    Answered {
+        id: String,
+    },
 }
 
 /// Reasoning, system messages, an agent's notes and what ctxfold itself wrote are left out. `before` is
 /// the assistant's message that it follows, which changes only who a piece is from.
 pub(super) fn pieces<'a>(message: &'a Message, before: Option<&Message>) -> Vec<Piece<'a>> {
     let mut pieces = Vec::new();
-    let mut add = |source, text: Cow<'a, str>, detail: String| {
+    let mut add = |source, text: Cow<'a, str>, call| {
         let text = narrowed(text, |text| head(text, MAX_PIECE_BYTES));
-        pieces.extend((!text.trim().is_empty()).then_some(Piece { source, text, detail }));
+        pieces.extend((!text.trim().is_empty()).then_some(Piece { source, text, call }));
     };
     for part in message.parts().into_iter().filter(|_| message.role() != Role::System) {
         match &part {
             Part::Text(text) if message.role() == Role::Assistant => {
-                add(Source::Assistant, text.text(), String::new());
+                add(Source::Assistant, text.text(), Call::None);
             }
             Part::Text(text) => {
-                let text = narrowed(text.text(), own_words);
+                let whole = text.text();
+                let is_passed_on = PASSED_ON.iter().any(|start| whole.starts_with(start));
+                let text = narrowed(whole, own_words);
                 let source = match () {
                     () if message.ties().is_from_agent => Source::OtherAgent,
-                    () if is_agents_text(&text) => Source::Attached,
+                    () if is_passed_on || is_agents_text(&text) => Source::Attached,
                     () if may_be_output(&text, before) => Source::Unsure,
                     () => Source::User,
                 };
-                add(source, text, String::new());
+                let Range { start, end } = between_blocks(&text);
+                let around = if source == Source::User { Source::Attached } else { source };
+                for (source, range) in
+                    [(around, 0..start), (source, start..end), (around, end..text.len())]
+                {
+                    let part = match &text {
+                        Cow::Borrowed(text) => text[range].into(),
+                        Cow::Owned(text) => text[range].to_owned().into(),
+                    };
+                    add(source, part, Call::None);
+                }
             }
             Part::Call(call) if !is_recall(&call.name) => {
                 for (key, text) in arguments(call.arguments_text()) {
-                    add(Source::Call, text, format!("{} {key}", call.name));
+                    add(Source::Call, text, Call::Made { tool: call.name.to_string(), key });
                 }
             }
             Part::Result(result) => {
                 let text = result.text();
                 if !head(&text, 200).contains(MARK) {
-                    add(Source::Output, text, result.id.to_string());
+                    add(Source::Output, text, Call::Answered { id: result.id.to_string() });
                 }
             }
-            Part::Document(parts) => add(Source::Attached, plain_text(parts), String::new()),
+            Part::Document(parts) => add(Source::Attached, plain_text(parts), Call::None),
             _ => {}
         }
     }
     pieces
+}
+
+/// Where `text` is outside the tagged blocks at its ends, such as a chat app's search results. A passage
+/// from inside one would lose its tags, and so pass for the user's words. A short text is quoted whole.
+fn between_blocks(text: &str) -> Range<usize> {
+    let own = if text.len() <= UNIT_BYTES { text } else { without_tagged(text) };
+    let start = own.as_ptr().addr() - text.as_ptr().addr();
+    match own.is_empty() {
+        // Where all is tagged, the request comes last.
+        true => {
+            let name = text.trim_end().strip_suffix('>').and_then(|rest| rest.rsplit_once("</"));
+            name.and_then(|(_, name)| text.rfind(&format!("<{name}"))).unwrap_or(0)..text.len()
+        }
+        false => start..start + own.len(),
+    }
 }
 
 /// Gives `visit` all that a model reads of `message`, spelt as in its pieces.
@@ -115,6 +158,8 @@ fn narrowed<'a>(text: Cow<'a, str>, part_of: impl Fn(&str) -> &str) -> Cow<'a, s
 fn arguments(json: Cow<str>) -> Vec<(String, Cow<str>)> {
     fn collect(key: &str, node: Node, found: &mut Vec<(String, String)>) {
         match (node.string(), node.object()) {
+            // Apart from its name, nothing would show that it is a secret.
+            (Some(_), _) if secrets::is_secrets_name(key) => {}
             (Some(text), _) if text.len() >= ARGUMENT_BYTES => {
                 found.push((key.into(), text.into()))
             }
@@ -161,7 +206,7 @@ pub(super) fn units(text: &str, line_bytes: usize) -> Vec<Range<usize>> {
             continue;
         }
         let first = units.len();
-        for sentence in line.split_sentence_bounds() {
+        for sentence in split_sentences(line) {
             let is_long = sentence.len() > UNIT_BYTES;
             let may_end = |c: char| is_long && (c.is_whitespace() || ",，、".contains(c));
             for (at, part) in sentence.split_inclusive(may_end).enumerate() {
@@ -184,4 +229,10 @@ pub(super) fn units(text: &str, line_bytes: usize) -> Vec<Range<usize>> {
     units.iter_mut().for_each(|unit| unit.end = unit.start + text[unit.clone()].trim_end().len());
     units.retain(|unit| !unit.is_empty());
     units
+}
+
+/// The number that a tool has put before a line of a file, and the line itself.
+pub(super) fn after_line_number(line: &str) -> Option<(u16, &str)> {
+    let (number, rest) = line.split_once(['\t', '→'])?;
+    Some((number.trim_start().parse().ok().filter(|number| *number < MAX_LINE_NUMBER)?, rest))
 }

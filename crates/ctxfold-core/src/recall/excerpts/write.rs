@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::choose::{Chosen, Offer};
 use super::index::Spot;
-use super::pieces::{Piece, Source, each_text, pieces, units};
+use super::pieces::{Call, Piece, Source, after_line_number, each_text, pieces, units};
 use super::question::Question;
 use crate::conversation::excerpts::FRAME_TOKENS;
 use crate::conversation::passages::plain_name;
@@ -103,7 +103,9 @@ impl Writer<'_, '_> {
         let is_shown =
             |part: &str| memmem::find(self.shown.as_bytes(), part.trim().as_bytes()).is_some();
         let is_repeat = |unit: &Range<usize>| {
-            text[unit.clone()].trim().len() >= REPEAT_BYTES && is_shown(&text[unit.clone()])
+            let line = text[unit.clone()].trim();
+            let line = after_line_number(line).map_or(line, |(_, rest)| rest.trim());
+            line.len() >= REPEAT_BYTES && is_shown(line)
         };
         let units = units(text, PROSE_BYTES);
         let stretches =
@@ -150,24 +152,23 @@ impl Writer<'_, '_> {
     }
 
     fn speaker(&self, piece: &Piece, position: usize) -> String {
-        match piece.source {
-            Source::User => "user".into(),
-            Source::Assistant => "assistant".into(),
-            Source::Call => {
-                let (tool, key) = piece.detail.split_once(' ').unwrap_or_default();
-                let argument = if key.is_empty() {
-                    String::new()
-                } else {
-                    format!(", argument {}", plain_name(key))
-                };
-                format!("assistant calls {}{argument}", plain_name(tool))
+        match (&piece.call, piece.source) {
+            (Call::Made { tool, key }, _) if key.is_empty() => {
+                format!("assistant calls {}", plain_name(tool))
             }
-            Source::Output => {
-                format!("tool output{}", self.call(&piece.detail, position).unwrap_or_default())
+            (Call::Made { tool, key }, _) => {
+                format!("assistant calls {}, argument {}", plain_name(tool), plain_name(key))
             }
-            Source::Unsure => "tool output or pasted text".into(),
-            Source::Attached => "attached text".into(),
-            Source::OtherAgent => "another agent".into(),
+            (Call::Answered { id }, _) => {
+                format!("tool output{}", self.call(id, position).unwrap_or_default())
+            }
+            (_, Source::User) => "user".into(),
+            (_, Source::Assistant) => "assistant".into(),
+            (_, Source::Attached) => "attached text".into(),
+            (_, Source::OtherAgent) => "another agent".into(),
+            (_, Source::Unsure | Source::Call | Source::Output) => {
+                "tool output or pasted text".into()
+            }
         }
     }
 

@@ -128,7 +128,7 @@ impl SqliteStore {
     ) -> Result<bool, StoreError> {
         let (key, value) = (key.to_owned(), value.to_owned());
         self.write(move |db| {
-            db.prepare_cached(sql::REMOVE_DEAD_FACTS)?.execute([now()])?;
+            db.prepare_cached("DELETE FROM facts WHERE expires <= $1")?.execute([now()])?;
             let expires = millis(super::expiry(lifetime));
             Ok(db.prepare_cached(statement)?.execute(params![key, value, expires])? > 0)
         })
