@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 # Each way's name in the output of `replay`, but for the one that has the size in it.
-PLAIN, OWN, UNTIMED = "no compaction", "the agent's own", "with no cache timing"
+PLAIN, OWN, UNTIMED = "no compaction", "as it really ran", "with no cache timing"
 
 
 def replayed(files: list[Path], size: int) -> list[dict[str, Any]]:

@@ -63,7 +63,7 @@ def test_a_fold_is_chosen_by_mouse_and_by_keyboard(report: Open) -> None:
     expect(page.locator("#replaced summary").first).to_contain_text("billing run crashed")
 
     page.locator('.marker[data-fold="1"] text').click()
-    expect(page.locator("#seen summary").first).to_contain_text("Text of fold 2")
+    expect(page.locator("#seen summary").nth(1)).to_contain_text("Text of fold 2")
     expect(page.locator("#replaced summary").first).to_contain_text("Text of fold 1")
     page.get_by_role("radio", name="Fold 1", exact=True).click()
     expect(page.locator("#fold-facts")).to_contain_text("Fold 1,")
@@ -136,7 +136,8 @@ def assert_folds_add_up(page: Page) -> None:
     assert choices
     for choice in choices:
         choice.click()
-        before, after = numbers(page, "#fold-facts")[2:4]
+        facts = page.locator("#fold-facts").inner_text().replace(",", "")
+        before, after = map(int, re.search(r"from (\d+) to (\d+)", facts).groups())
         _, replaced, staying = numbers(page, "#replaced-size")
         assert sum(numbers(page, "#replaced .tokens")) == replaced == before - staying
         assert sum(numbers(page, "#seen .tokens")) == numbers(page, "#seen-size")[1] == after
@@ -176,7 +177,7 @@ def test_the_figures_add_up_with_a_system_prompt_and_clipped_messages(
 def test_what_follows_the_last_request_is_counted(report: Open, tmp_path: Path) -> None:
     page = report(tool_session(tmp_path / "a.json", ["ok", rows(900)], {"path": "a"}), "1m")
     card = page.locator("#figures div", has_text="Largest share")
-    expect(card).to_contain_text(re.compile(r"9\d%tool results"))
+    expect(card).to_contain_text(re.compile(r"9\d%tool output"))
     assert sum(numbers(page, "#results .tokens")) in numbers(page, "#size-legend, #size-at")
 
 

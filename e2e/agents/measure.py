@@ -82,7 +82,12 @@ def execute(command: list[str], env: dict[str, str], folder: Path, log: str) -> 
 
 
 def environment(launch: Launch, folder: Path) -> dict[str, str]:
-    return {"HOME": str(folder / "home"), "PATH": os.environ["PATH"], "LANG": "C.UTF-8", **launch.env}
+    return {
+        "HOME": str(folder / "home"),
+        "PATH": os.environ["PATH"],
+        "LANG": "C.UTF-8",
+        **launch.env,
+    }
 
 
 def work(launch: Launch, through_proxy: bool, folder: Path) -> int | None:
@@ -95,7 +100,9 @@ def is_exact(receipt: str, requests: list[dict[str, Any]]) -> bool:
     accepted = [request for request in requests if request["outcome"] == "Accepted"]
     summaries = sum(request["tokens"] for request in accepted if request["purpose"] == "Summary")
     steps = sum(request["tokens"] for request in accepted) - summaries
-    shown = re.findall(r"^  (?:Sent +|Summaries +\d+, with )([\d,]+) reported tokens", receipt, re.M)
+    shown = re.findall(
+        r"^  (?:Sent +|Summaries +\d+, with )([\d,]+) reported tokens", receipt, re.M
+    )
     return shown == [f"{count:,}" for count in (steps, summaries) if count]
 
 
@@ -119,7 +126,9 @@ def attempt(agent: str, way: str, flags: list[str], folder: Path) -> Outcome:
         stats, requests = provider.stats(), provider.requests()
     (folder / "requests.json").write_text(json.dumps(requests))
     (folder / "fold.md").write_text(stats["last_fold"] or "")
-    answer, receipt = ((folder / f"agent.{end}").read_text(errors="replace") for end in ("out", "err"))
+    answer, receipt = (
+        (folder / f"agent.{end}").read_text(errors="replace") for end in ("out", "err")
+    )
     folds = replayed_folds(launch, str(WINDOW), folder) if way == "run" else None
     return Outcome(exit_code, answer, stats, is_exact(receipt, requests), folds)
 

@@ -53,9 +53,15 @@ impl Source {
         let mut failure = None;
         for name in Self::names(source, flag).await? {
             match Self::find(&name, flag).await {
-                Ok(found) if Some(&*name) == source => return Ok((found, name)),
                 Ok(found) => {
-                    tell(format_args!("Reading the last session, {}", name.display()));
+                    if Some(&*name) != source {
+                        let kind = if matches!(found, Self::Fold { .. }) {
+                            " that was folded"
+                        } else {
+                            ""
+                        };
+                        tell(format_args!("Reading the last session{kind}, {}", name.display()));
+                    }
                     return Ok((found, name));
                 }
                 Err(why) => failure = failure.or(Some(why)),
@@ -118,7 +124,12 @@ impl Source {
         let recording = match self {
             Self::Transcript(transcript) => return Ok(*transcript),
             Self::Conversation { store, name } => Recording::of_conversation(store, &name).await?,
-            Self::Fold { store, handle } => Recording::of_handle(store, &handle).await?,
+            Self::Fold { store, handle } => {
+                tell(format_args!(
+                    "warning: the store has {handle} only up to that fold, and without its system prompt and tools"
+                ));
+                Recording::of_handle(store, &handle).await?
+            }
         };
         let history = recording.history();
         let messages = history

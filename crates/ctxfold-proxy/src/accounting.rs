@@ -1,11 +1,21 @@
 //! What a step and a summary add to the proxy's [`Tally`](crate::Tally).
 
 use ctxfold::{Format, Usage};
-use ctxfold_core::LONG_CACHE_LIFETIME;
 use ctxfold_core::session::Call;
+use ctxfold_core::{LONG_CACHE_LIFETIME, SummaryOrder, summary_request_tokens};
 
+use crate::billing::{Caching, StepFacts};
 use crate::step::Step;
-use crate::tally::{Caching, StepFacts, StepSize};
+use crate::tally::StepSize;
+
+/// How a summary is asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Asked {
+    /// At the end of the view, which the prompt cache has.
+    InView(SummaryOrder),
+    /// With a transcript of its own.
+    Flat,
+}
 
 impl Step {
     /// The facts of this step, whose view was counted as `call` says.
@@ -47,34 +57,30 @@ impl Step {
         }
     }
 
-    /// Counts a call for a summary, whose reply had this `text`.
-    pub(crate) fn count_written_summary(&self, usage: Option<Usage>, text: &str) {
-        match usage {
-            Some(usage) => self.count_summary(usage, true),
-            None => self.count_unreported_summary(ctxfold::estimate_tokens(text)),
-        }
-    }
-
-    /// It is the proxy's summary model that is paid, if it has one.
-    fn count_summary(&self, usage: Usage, is_reported: bool) {
+    /// Counts the calls for one summary. With no `usage`, it is taken to have `output` tokens.
+    pub(crate) fn count_summary(&self, usage: Option<Usage>, output: usize, asked: Asked) {
         let (model, upstream) = match &self.proxy.settings.summary_model {
             Some(model) => (model.name(), String::new()),
             None => (&*self.model.name, self.proxy.upstream.to_string()),
         };
+        let estimate = || {
+            let (history, budget) = (&self.request.history, self.session.budget());
+            let view = budget.count(history);
+            let Asked::InView(order) = asked else { return Usage::new(view, output) };
+            let mut usage =
+                Usage::new(view + summary_request_tokens(history, order, &budget), output);
+            usage.cached_input =
+                if self.proxy.metrics.tally().may_cache(model, &upstream) { view } else { 0 };
+            usage
+        };
+        let counted = usage.unwrap_or_else(estimate);
         self.proxy.metrics.tally().add_summary(
             model,
             &upstream,
             self.caching(),
-            &usage,
-            is_reported,
+            &counted,
+            usage.is_some(),
         );
-    }
-
-    /// Counts a summary whose usage is not known, as one that reads the view from the cache and writes `output`.
-    pub(crate) fn count_unreported_summary(&self, output: usize) {
-        let mut usage = Usage::new(self.session.budget().count(&self.request.history), output);
-        usage.cached_input = usage.input;
-        self.count_summary(usage, false);
     }
 
     fn caching(&self) -> Caching {

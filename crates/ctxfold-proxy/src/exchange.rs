@@ -15,6 +15,7 @@ use ctxfold_core::wire::{Purpose, Route};
 use ctxfold_core::{Request, SummaryOrder};
 use tokio::task::block_in_place;
 
+use crate::billing::StepFacts;
 use crate::body::{self, Received};
 use crate::in_flight::Reservation;
 use crate::metrics::Handling;
@@ -22,7 +23,6 @@ use crate::refusal::Refusal;
 use crate::reply::{Observed, Reply, ReplyWatcher};
 use crate::state::State;
 use crate::step::Step;
-use crate::tally::StepFacts;
 use crate::{origin, own_compaction, shadow, summary_task};
 
 /// Reading a larger body would hold up the other requests on its thread.
@@ -73,6 +73,9 @@ pub(crate) async fn compact(
     }
     if route.purpose == Purpose::Count {
         return Ok(reply.relay(None));
+    }
+    if matches!(end, StepEnd::Refused(_)) {
+        proxy.metrics.tally().add_failure(reply.is_overflow());
     }
     let warning = warn_if_too_small(&step);
     let mut response = match (end, &warning, &reply.error) {

@@ -4,6 +4,7 @@
 //! any release.
 
 mod accounting;
+mod billing;
 mod body;
 mod buffers;
 mod caller;
@@ -31,6 +32,7 @@ mod step;
 mod summaries;
 mod summary_task;
 mod tally;
+mod two_upstreams;
 mod upkeep;
 mod upstream;
 mod usage_filter;

@@ -7,7 +7,6 @@ use axum::extract::{self, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, header};
 use axum::response::{IntoResponse, Response};
-use ctxfold::Format;
 use ctxfold_core::wire::route_at_path;
 use futures_util::StreamExt;
 use tokio::sync::watch;
@@ -16,7 +15,7 @@ use crate::body::{discard_in_background, stated_length};
 use crate::metrics::Handling;
 use crate::refusal::{MAX_BODY_BYTES, Refusal};
 use crate::state::State;
-use crate::upstream::is_api_route;
+use crate::two_upstreams::is_for_anthropic;
 use crate::{exchange, recall};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -33,18 +32,7 @@ impl States {
     /// `None` if there are two, and the request does not show whose key it has.
     fn of(&self, request: &Parts) -> Option<Arc<State>> {
         let Some(anthropic) = &self.anthropic else { return Some(Arc::clone(&self.main.borrow())) };
-        let (path, has) =
-            (request.uri.path().trim_end_matches('/'), |name| request.headers.contains_key(name));
-        let route = route_at_path(path).filter(|_| !path.contains("/threads/"));
-        let state = match route.map(|route| route.format) {
-            _ if has("anthropic-version") || has("anthropic-beta") => anthropic,
-            Some(Format::Anthropic) => anthropic,
-            Some(_) => &self.main,
-            None if (path.starts_with("/v1/") || is_api_route(path)) && !has("x-api-key") => {
-                &self.main
-            }
-            None => return None,
-        };
+        let state = if is_for_anthropic(request)? { anthropic } else { &self.main };
         Some(Arc::clone(&state.borrow()))
     }
 }
@@ -79,7 +67,7 @@ pub(crate) async fn dispatch(
             recall::serve(&proxy, &path[recall::PATH.len()..], &request, &mut body).await
         }
         _ if chosen.is_none() => Err(Refusal::BadRequest(
-            "this proxy has two upstreams, and neither the path nor the headers show which this request is for",
+            "this proxy has two upstreams, and the path, the headers and the key do not agree on which this request is for",
         )),
         (&Method::POST, _, Some(route)) if !is_childs() => {
             exchange::compact(&proxy, route, &request, &mut body).await

@@ -7,6 +7,7 @@ use ctxfold::internal::{FrontEnd, StepEnd, run_step};
 use ctxfold::{History, Measurement, ModelError};
 use ctxfold_core::session::{Call, ExcerptOrder, FoldOrder, Session, USUAL_SUMMARY_TOKENS};
 
+use crate::accounting::Asked;
 use crate::metrics::Handling;
 use crate::refusal::Refusal;
 use crate::reply::{Observed, Reply, ReplyWatcher};
@@ -23,13 +24,19 @@ pub(crate) async fn relay(step: Step, reply: Reply) -> Response {
     let metrics = Arc::clone(&step.proxy.metrics);
     metrics.request(Handling::Passed);
     if reply.error.is_some() {
+        metrics.tally().add_failure(reply.is_overflow());
         return reply.relay(None);
     }
     let mut shadow = Shadow { step, call: None };
     let (end, Shadow { mut step, call }) = (run_step(&mut shadow).await, shadow);
     let Some(call) = call else { return reply.relay(None) };
     if let Ok(StepEnd::Accepted(Some(order))) = end {
-        step.count_unreported_summary(order.tokens.min(USUAL_SUMMARY_TOKENS));
+        let asked = if step.proxy.settings.summary_model.is_some() {
+            Asked::Flat
+        } else {
+            Asked::InView(order)
+        };
+        step.count_summary(None, order.tokens.min(USUAL_SUMMARY_TOKENS), asked);
     }
     let history = &mut step.request.history;
     step.tracked.save(history).await;

@@ -18,6 +18,7 @@ use ctxfold_core::{LONG_CACHE_LIFETIME, Request, ViewSize};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
+use crate::accounting::Asked;
 use crate::caller::Caller;
 use crate::models::UpstreamModel;
 use crate::refusal::Refusal;
@@ -199,7 +200,11 @@ impl Step {
                     // Whoever got a summary was accepted.
                     self.is_trusted = true;
                     if let Some(summary) = result.fold.as_ref().and_then(|fold| fold.summary()) {
-                        self.count_written_summary(result.usage, &summary.text);
+                        self.count_summary(
+                            result.usage,
+                            ctxfold::estimate_tokens(&summary.text),
+                            Asked::Flat,
+                        );
                     }
                     return Ok(result);
                 }

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use ctxfold::internal::{Access, Summarised, summarise};
-use ctxfold::{CompactOptions, Error, Fold, Model, ModelError, Summary};
+use ctxfold::{CompactOptions, Error, Fold, Model, ModelError, Reply, Summary, estimate_tokens};
 use ctxfold_core::{SummaryOrder, accept_summary};
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::accounting::Asked;
 use crate::in_flight::Reservation;
 use crate::step::Step;
 
@@ -79,7 +80,8 @@ async fn write(step: &Step, order: SummaryOrder) -> Result<(), Error> {
         late.into_iter().fold(CompactOptions::new(step.session.budget()), CompactOptions::summary);
     let Summarised { summary, failure, usage } = summarise(history, order, &*model, &options).await;
     if usage.is_some() || summary.is_some() {
-        step.count_written_summary(usage, summary.as_ref().map_or("", |summary| &summary.text));
+        let written = summary.as_ref().map_or(0, |summary| estimate_tokens(&summary.text));
+        step.count_summary(usage, written, Asked::Flat);
     }
     if let Some(summary) = &summary {
         summaries.keep(summary, history, tracked).await;
@@ -101,8 +103,10 @@ async fn write_from_cache(
     else {
         return Ok(None);
     };
-    let answer = model.send_body(body, &mut |_| {}).await;
-    answer.iter().for_each(|reply| step.count_written_summary(reply.usage, &reply.text()));
+    let answer = send_asking_for_usage(step, model, body).await;
+    answer.iter().for_each(|reply| {
+        step.count_summary(reply.usage, estimate_tokens(&reply.text()), Asked::InView(order))
+    });
     match answer {
         Ok(reply) => Ok(accept_summary(&reply, &step.request.history, order, late)
             .ok()
@@ -114,6 +118,24 @@ async fn write_from_cache(
         }
         Err(error) => Err(error.into()),
     }
+}
+
+/// The receipt needs the usage, but a few servers refuse a stream that asks for it.
+async fn send_asking_for_usage(
+    step: &Step,
+    model: &ctxfold::HttpModel,
+    body: String,
+) -> Result<Reply, ModelError> {
+    let known = &step.model.gives_usage;
+    if let Some(asking) =
+        step.request.asking_for_usage(&body).filter(|_| known.get() != Some(&false))
+    {
+        match model.send_body(asking, &mut |_| {}).await {
+            Err(ModelError::Provider { message, .. }) if message.contains("stream_options") => {}
+            answer => return answer,
+        }
+    }
+    model.send_body(body, &mut |_| {}).await
 }
 
 /// llama.cpp reports what its chat template refuses as a server error.

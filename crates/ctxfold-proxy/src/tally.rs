@@ -5,6 +5,8 @@ use std::ops::AddAssign;
 use ctxfold::Usage;
 use serde::{Deserialize, Serialize};
 
+use crate::billing::{Caching, StepFacts};
+
 /// Callers name the models, so beyond this many they are counted together.
 const MAX_MODELS: usize = 64;
 
@@ -17,11 +19,15 @@ pub struct Tally {
     pub folds: usize,
     /// Requests for a model that were forwarded without being read.
     pub unread: usize,
+    /// Steps whose client got an error from the provider.
+    pub failed: usize,
+    /// Those of them that were too long.
+    pub too_long: usize,
     /// Summaries that were asked for and have not come yet.
     pub pending_summaries: usize,
     /// The step with the longest history.
     pub largest: Option<StepSize>,
-    /// The last step.
+    /// The last step. Of several proxies, it is that of the one with the longest history.
     pub latest: Option<StepSize>,
     /// The newest fold of the longest conversation that has one, and the size of that one's history.
     pub handle: Option<(usize, String)>,
@@ -80,36 +86,14 @@ pub struct Tokens {
     pub output: usize,
 }
 
-/// How a request's input is billed where the cache does not have it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Caching {
-    /// Whether the API says which tokens it wrote. The others write all that they can.
-    pub(crate) reports_writes: bool,
-    pub(crate) is_long: bool,
-}
-
-/// What is known of a step before its reply ends. Sizes are as the provider counts.
-#[derive(Clone, Debug)]
-pub(crate) struct StepFacts {
-    pub(crate) model: String,
-    pub(crate) upstream: String,
-    pub(crate) size: StepSize,
-    pub(crate) caching: Caching,
-    /// What the system prompt and the tools take.
-    pub(crate) fixed: usize,
-    /// What is new since the conversation's last step, unless the cache cannot have that step.
-    pub(crate) fresh: Option<usize>,
-    pub(crate) is_fold_new: bool,
-    pub(crate) handle: Option<String>,
-    pub(crate) is_shadow: bool,
-}
-
 impl Tally {
     /// Adds the counts of another proxy of the same process.
     pub fn merge(&mut self, other: Self) {
         self.models.extend(other.models);
         self.folds += other.folds;
         self.unread += other.unread;
+        self.failed += other.failed;
+        self.too_long += other.too_long;
         self.pending_summaries += other.pending_summaries;
         let is_larger =
             other.largest.map(|size| size.history) > self.largest.map(|size| size.history);
@@ -121,48 +105,28 @@ impl Tally {
 
     /// Counts an accepted step, with the usage of its reply if that had one.
     pub(crate) fn add_step(&mut self, step: StepFacts, usage: Option<Usage>) {
-        let StepFacts { size, caching, fresh, is_fold_new, is_shadow, .. } = step;
-        self.folds += usize::from(is_fold_new);
+        let size = step.size;
+        let own = self.model(&step.model, &step.upstream, step.caching);
+        let real = step.real(usage);
+        own.real.add(real, usage.is_some());
+        own.otherwise += step.otherwise(real, own.real.tokens().cached > 0);
+
+        self.folds += usize::from(step.is_fold_new);
         self.latest = Some(size);
         self.largest = self.largest.filter(|largest| largest.history > size.history).or(Some(size));
         self.handle = self.handle.take().max(step.handle.map(|handle| (size.history, handle)));
+    }
 
-        let own = self.model(&step.model, &step.upstream, caching);
-        let (real_size, other_size) =
-            if is_shadow { (size.history, size.view) } else { (size.view, size.history) };
-        // Of a view with a new fold the cache has only the fixed part.
-        let assumed = |tokens: usize, is_rewritten: bool, fresh: Option<usize>| {
-            let cached = fresh.map_or(0, |fresh| {
-                if is_rewritten { step.fixed } else { tokens.saturating_sub(fresh) }
-            });
-            caching.split(tokens, cached)
-        };
-        let real = usage.map_or_else(
-            || assumed(real_size, is_fold_new && !is_shadow, fresh),
-            |usage| caching.billed(&usage),
-        );
-        own.real.add(real, usage.is_some());
+    /// Counts a step whose client got an error.
+    pub(crate) fn add_failure(&mut self, is_too_long: bool) {
+        self.failed += 1;
+        self.too_long += usize::from(is_too_long);
+    }
 
-        let total = (real.input() + other_size).saturating_sub(real_size);
-        let is_warm =
-            real.cached > 0 && 2 * real.cached >= real.input().saturating_sub(fresh.unwrap_or(0));
-        own.otherwise += match () {
-            () if other_size == real_size => real,
-            // The real request missed the cache because of the fold, and says nothing of the other.
-            () if is_fold_new && !is_shadow => {
-                assumed(total, false, fresh.filter(|_| own.real.tokens().cached > 0))
-            }
-            () if is_fold_new => assumed(total, true, fresh.filter(|_| is_warm)),
-            () if is_warm => {
-                let missed = (real.input() - real.cached).min(total);
-                if missed < total {
-                    Tokens { cached: total - missed, ..real }
-                } else {
-                    caching.split(total, 0)
-                }
-            }
-            () => caching.resized(real, total),
-        };
+    /// Whether the steps so far leave it possible that this model has a prompt cache.
+    pub(crate) fn may_cache(&self, model: &str, upstream: &str) -> bool {
+        let own = self.models.iter().find(|own| own.model == model && own.upstream == upstream);
+        own.is_none_or(|ModelTally { real, .. }| real.count < 2 || real.tokens().cached > 0)
     }
 
     /// Counts the calls for one summary.
@@ -238,36 +202,6 @@ impl AddAssign for Calls {
         self.count += other.count;
         self.reported += other.reported;
         self.estimated += other.estimated;
-    }
-}
-
-impl Caching {
-    /// A provider can report any number, and sums of them must not overflow.
-    fn billed(self, usage: &Usage) -> Tokens {
-        let input = usage.input.min(1 << 32);
-        let cached = usage.cached_input.min(input);
-        let written = if self.reports_writes {
-            usage.written_input.min(input - cached)
-        } else {
-            input - cached
-        };
-        Tokens { plain: input - cached - written, ..self.split(cached + written, cached) }
-    }
-
-    /// `tokens` of which the cache has `cached`, and gets the rest.
-    fn split(self, tokens: usize, cached: usize) -> Tokens {
-        let (cached, written) = (cached.min(tokens), tokens.saturating_sub(cached));
-        let (written, written_long) = if self.is_long { (0, written) } else { (written, 0) };
-        Tokens { cached, written, written_long, ..Tokens::default() }
-    }
-
-    /// A request of `tokens` that misses the cache as `real` did.
-    fn resized(self, real: Tokens, tokens: usize) -> Tokens {
-        let cached = real.cached.min(tokens);
-        match real.written + real.written_long {
-            0 => Tokens { cached, plain: tokens - cached, ..Tokens::default() },
-            _ => self.split(tokens, cached),
-        }
     }
 }
 

@@ -75,6 +75,7 @@ pub use strategy::{
 pub mod internal {
     pub use ctxfold_core::analysis::inspection::{Inspection, Large, Tally};
     pub use ctxfold_core::recall::{Query, Search, hits_page, readable};
+    pub use ctxfold_core::session::USUAL_SUMMARY_TOKENS;
     pub use ctxfold_core::wire::{client_for, usage_of};
     pub use ctxfold_core::{
         Breakdown, HistoryParts, Prices, RecordedPrompt, count_turns, decode_text,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxfold::internal::{Comparison, Payoff, Prices, Replay, Subject};
+use ctxfold::internal::{Comparison, Payoff, Prices, Replay, Subject, USUAL_SUMMARY_TOKENS};
 use ctxfold::{Compactor, Config, Strategy};
 
 use crate::failure::Failure;
@@ -48,7 +48,7 @@ pub(crate) struct ReplayFlags {
     output_price: f64,
 
     /// The size to assume for a model's summary; 0 for none
-    #[arg(long, value_name = "N", default_value_t = 700)]
+    #[arg(long, value_name = "N", default_value_t = USUAL_SUMMARY_TOKENS)]
     summary_tokens: usize,
 
     #[command(flatten)]
@@ -72,7 +72,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         let replay = replaying.of(&subject)?;
         let replayed = replay.run(&subject, |_| {}).await.map_err(|why| Failure::at(name, why))?;
         comparison.add(file.clone(), &subject, replay.budget, replayed);
-        if subject.is_agents_own() {
+        if subject.is_agents_own() || replay.compactor.control().fold_at.is_some() {
             payoff
                 .add(file, &subject, &replay, replaying.window)
                 .await

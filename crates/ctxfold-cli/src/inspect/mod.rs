@@ -64,8 +64,11 @@ impl<'a> Findings<'a> {
 
     /// The rule that a growing context meets first.
     fn rule(&self) -> Option<&'static str> {
-        let first = self.budget.first_threshold()?;
-        Some(if first == Threshold::Reserve { "reserve" } else { "ratio" })
+        Some(match self.budget.first_threshold()? {
+            Threshold::Reserve => "reserve",
+            Threshold::Size => "size",
+            _ => "ratio",
+        })
     }
 }
 

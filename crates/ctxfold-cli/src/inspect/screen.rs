@@ -49,15 +49,13 @@ pub(crate) fn draw(findings: &Findings) -> String {
 
 fn verdict(page: &mut Page, findings: &Findings) {
     let Findings { budget, tokens, .. } = findings;
-    let (Some(window), Some(trigger), Some(rule)) =
-        (budget.window(), budget.trigger(), findings.rule())
-    else {
+    let Some((trigger, rule)) = budget.trigger().zip(findings.rule()) else {
         return page.say("Give --window to see how far the trigger is.", &Style::new().dim());
     };
+    let share = |window| format!("{}% of a window of {}. ", tokens * 100 / window, grouped(window));
     let text = format!(
-        "{}% of a window of {}. The trigger, {} by the {rule}, {}.",
-        tokens * 100 / window,
-        grouped(window),
+        "{}The trigger, {} by the {rule}, {}.",
+        budget.window().map(share).unwrap_or_default(),
         grouped(trigger),
         distance(*tokens, trigger)
     );

@@ -44,17 +44,24 @@ impl Savings {
         let prices = Vec::from_iter(
             models.iter().map(|own| Price::of(&own.model, &own.upstream, &self.prices)),
         );
-        let unknown = models.iter().zip(&prices).find(|(_, price)| price.is_none());
+        // A model whose requests were left as they were needs no price, if another has one.
+        let needs_price = |own: &ModelTally| {
+            own.otherwise != own.real.tokens()
+                || own.summaries.count > 0
+                || prices.iter().all(Option::is_none)
+        };
+        let unknown =
+            models.iter().zip(&prices).find(|(own, price)| price.is_none() && needs_price(own));
         totals.cost.unit = match unknown {
             Some((own, _)) => Unit::InputTokens(own.model.clone()),
             None if prices.iter().flatten().all(|price| price.is_own) => Unit::DollarsAtOwnPrices,
             None => Unit::DollarsAtListPrices,
         };
         for (own, price) in models.iter().zip(&prices) {
-            let price = price.filter(|_| unknown.is_none()).unwrap_or_else(|| in_input_tokens(own));
+            let price = if unknown.is_some() { Some(in_input_tokens(own)) } else { *price };
             let [real, otherwise, summaries] =
                 [own.real.tokens(), own.otherwise, own.summaries.tokens()]
-                    .map(|tokens| cost(tokens, &price));
+                    .map(|tokens| price.map_or(0.0, |price| cost(tokens, &price)));
             let (with, without) =
                 if self.is_shadow { (otherwise, real) } else { (real, otherwise) };
             totals.cost.with_ctxfold += with + summaries;

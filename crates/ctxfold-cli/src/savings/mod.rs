@@ -19,7 +19,7 @@ pub(crate) struct Savings {
     pub(crate) address: Option<String>,
     pub(crate) tally: Tally,
     is_shadow: bool,
-    has_fold_at: bool,
+    fold_at: Option<usize>,
     prices: OwnPrices,
     /// What another command needs after its arguments to find the same store.
     store_flag: String,
@@ -34,13 +34,13 @@ impl Savings {
         store_flag: String,
     ) -> impl Fn() -> Self + Send + Sync + use<> {
         let config = proxies.first().map(|proxy| proxy.config().clone()).unwrap_or_default();
-        let (is_shadow, has_fold_at) = (config.proxy.shadow, config.loop_control.fold_at.is_some());
+        let (is_shadow, fold_at) = (config.proxy.shadow, config.loop_control.fold_at);
         let start = Self {
             origin,
             address,
             tally: Tally::default(),
             is_shadow,
-            has_fold_at,
+            fold_at,
             prices: config.prices,
             store_flag,
         };

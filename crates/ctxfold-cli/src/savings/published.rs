@@ -65,12 +65,16 @@ impl Drop for Published {
     }
 }
 
-/// The savings of the `run` that this process is under, or else of all that run on this store.
+/// The savings of all that run on this store or, if this process is under one of them, of that one.
 pub(crate) fn running(store: &Place) -> Result<Vec<Savings>, Failure> {
-    if let Some(own) = std::env::var_os(VARIABLE).and_then(|path| read(Path::new(&path))) {
+    let folder = store.beside(FOLDER)?;
+    let is_here = |path: &PathBuf| path.file_name().is_some_and(|name| folder.join(name).exists());
+    if let Some(own) =
+        std::env::var_os(VARIABLE).map(PathBuf::from).filter(is_here).and_then(|path| read(&path))
+    {
         return Ok(vec![own]);
     }
-    let entries = store.beside(FOLDER)?.read_dir().into_iter().flatten().flatten();
+    let entries = folder.read_dir().into_iter().flatten().flatten();
     let mut paths = Vec::from_iter(
         entries
             .map(|entry| entry.path())

@@ -1,7 +1,7 @@
 //! The savings in words.
 
 use ctxfold::internal::{PRICE_LIST_DATE, grouped};
-use ctxfold_proxy::{Calls, StepSize};
+use ctxfold_proxy::{Calls, StepSize, Tally};
 use serde_json::{Value, json};
 
 use super::Savings;
@@ -25,6 +25,7 @@ impl Savings {
         let is_changed = self.tally.folds > 0 || totals.otherwise != totals.real.tokens();
         let rows = [
             ("Sent", (totals.real.count > 0).then(|| self.sent(&totals, is_changed))),
+            ("Failed", self.failures()),
             ("Cache", cache(&totals.real)),
             ("Summaries", self.summaries(&totals)),
             ("Net", (is_changed || totals.summaries.count > 0).then(|| self.net(&totals.cost))),
@@ -59,8 +60,13 @@ impl Savings {
             } else {
                 amount((without - with_ctxfold).abs(), unit)
             };
-            parts
-                .push(format!("{} ~{size}", if with_ctxfold < without { "saved" } else { "lost" }));
+            let verb = match (self.is_shadow, with_ctxfold < without) {
+                (false, true) => "saved",
+                (false, false) => "lost",
+                (true, true) => "would save",
+                (true, false) => "would lose",
+            };
+            parts.push(format!("{verb} ~{size}"));
         }
         format!("ctxfold{}: {}", if self.is_shadow { " (shadow)" } else { "" }, parts.join(" · "))
     }
@@ -72,7 +78,7 @@ impl Savings {
             if self.is_shadow { (otherwise.input(), sent) } else { (sent, otherwise.input()) };
         json!({
             "agent": self.origin.agent, "folder": self.origin.folder, "address": self.address,
-            "shadow": self.is_shadow, "steps": real.count, "folds": self.tally.folds,
+            "shadow": self.is_shadow, "steps": real.count, "folds": self.tally.folds, "failed": self.tally.failed,
             "reported_tokens": real.reported.input(), "estimated_tokens": real.estimated.input(),
             "cached_tokens": real.reported.cached, "tokens_with": with, "tokens_without": without,
             "summaries": summaries.count, "summary_input_tokens": summaries.tokens().input(),
@@ -88,6 +94,16 @@ impl Savings {
         let against =
             format!(", against an estimated {} {other} ctxfold", grouped(totals.otherwise.input()));
         format!("{}{}", input_tokens(&totals.real), if is_changed { &against } else { "" })
+    }
+
+    fn failures(&self) -> Option<String> {
+        let Tally { failed, too_long, .. } = self.tally;
+        let cause = match (too_long, self.is_shadow) {
+            (0, _) => String::new(),
+            (_, false) => format!(", {too_long} as too long"),
+            (_, true) => format!(", {too_long} as too long. ctxfold would have folded those"),
+        };
+        (failed > 0).then(|| format!("{failed} more, which the provider refused{cause}"))
     }
 
     fn summaries(&self, Totals { summaries, cost, .. }: &Totals) -> Option<String> {
@@ -137,7 +153,13 @@ impl Savings {
     }
 
     fn why_no_fold(&self) -> String {
-        let hint = if self.has_fold_at { "" } else { ". To fold for cost, give --fold-at" };
+        let hint = match self.fold_at.zip(self.tally.largest) {
+            None => ". To fold for cost, give --fold-at",
+            Some((size, step)) if step.trigger > Some(size) => {
+                ", since one at --fold-at would not pay while the cache is warm"
+            }
+            Some(_) => "",
+        };
         match self.tally.largest {
             None if self.tally.unread > 0 => format!(
                 "{} went through unread: compaction is off, or the provider holds the history",

@@ -100,6 +100,37 @@ fn it_says_why_nothing_was_folded() {
 }
 
 #[test]
+fn refused_steps_and_a_delayed_fold_are_told() {
+    let place = Workplace::with(Provider::builder().window(1000).start());
+    let (running, [url]) = shown(&mut run(&place, &["--shadow"], SHOW), ["OPENAI_BASE_URL"]);
+    let mut reply =
+        begin("POST", &format!("{url}/chat/completions"), &steps(8).body(Api::Chat).to_string());
+    std::io::copy(&mut reply, &mut std::io::sink()).unwrap();
+    assert!(
+        row(&running.end().1, "Failed")
+            .starts_with("1 more, which the provider refused, 1 as too long")
+    );
+
+    let text = receipt(&Workplace::new(), &["--fold-at", "1000"], &steps(4));
+    assert!(row(&text, "No fold").contains("would not pay while the cache is warm"), "{text}");
+}
+
+#[test]
+fn a_summary_is_counted_as_the_provider_did_though_the_agent_does_not_stream() {
+    let place = Workplace::new();
+    let (_server, url) = serve(&place, &[]);
+    steps(12).prefixes().for_each(|step| _ = post(&url, Api::Chat, &step));
+    let is_counted = || {
+        let streamed =
+            place.provider.requests().into_iter().filter(|request| request.body["stream"] == true);
+        let tokens: usize = streamed.map(|request| request.tokens).sum();
+        tokens > 0 && status(&place)[0]["summary_input_tokens"] == tokens
+    };
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(50));
+    assert!((0..600).inspect(|_| pause()).any(|_| is_counted()), "{:?}", status(&place));
+}
+
+#[test]
 fn shadow_mode_predicts_the_folds_of_a_real_run() {
     let [real, shadow] =
         [&[][..], &["--shadow"]].map(|flags| receipt(&Workplace::new(), flags, &steps(30)));

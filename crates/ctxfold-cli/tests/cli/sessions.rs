@@ -109,17 +109,18 @@ fn with_no_argument_the_last_session_of_this_folder_is_taken() {
     let hours = |count: u64| Duration::from_secs(3600 * count);
     write_log(&home.join(".codex/sessions/2026/01/01/a.jsonl"), &codex(&here), hours(3));
     write_log(&home.join(".codex/sessions/2026/01/02/b.jsonl"), &codex(&home), hours(1));
-    assert_eq!(format(&[]), "responses");
+    assert_eq!(format(&[]), "codex");
     let project = here.to_str().unwrap().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     write_log(&home.join(format!(".claude/projects/{project}/s.jsonl")), &claude_log(1), hours(2));
-    assert_eq!(format(&[]), "anthropic");
-    assert_eq!(format(&["home"]), "responses");
+    assert_eq!(format(&[]), "claude-code");
+    assert_eq!(format(&["home"]), "codex");
 
     let handle = held(&place);
     assert_eq!([format(&[]), format(&[&handle])], ["chat", "chat"]);
     for command in [&["replay"][..], &["report", "-o", "-"], &["compact", "--window", "3k"]] {
         at_home(&place, command).success().says(&handle);
     }
+    at_home(&place, &["compact"]).says("only up to that fold");
 }
 
 #[test]
@@ -132,10 +133,14 @@ fn replay_counts_what_a_log_leaves_out_and_suggests_a_size_only_if_one_pays() {
     let ways = log["ways"].as_array().unwrap();
     let suggested = ways.iter().find(|way| size.is_number() && way["fold_at"] == *size).unwrap();
     assert!(
-        ways[0]["way"] == "the agent's own"
+        ways[0]["way"] == "as it really ran"
             && suggested["cost"].as_f64() < ways[0]["cost"].as_f64()
     );
     assert!(replayed(3, &[]).out().contains("leave it unset"));
+
+    let mut proxied = claude_log(9);
+    proxied[17]["message"]["usage"]["input_tokens"] = 12_000.into();
+    assert!(piped("replay", &[], to_lines(&proxied)).success().out().contains("ctxfold's doing"));
 
     let mut bare = claude_log(3);
     bare.iter_mut()

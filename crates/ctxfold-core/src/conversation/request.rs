@@ -79,8 +79,13 @@ impl Request {
     /// [`Request::body`] for a stream that [lacks usage](Terms::lacks_usage), asking for that.
     pub fn body_asking_for_usage(&self, cap: Option<usize>) -> Option<String> {
         let changed = self.body(cap);
-        let text = changed.as_ref().unwrap_or(&self.source);
-        let body = Node::trusted(text.trim()).object()?;
+        self.asking_for_usage(changed.as_ref().unwrap_or(&self.source))
+    }
+
+    /// `text`, which is a body made from this request, if it is a stream that must ask for its usage.
+    pub fn asking_for_usage(&self, text: &str) -> Option<String> {
+        let lacks_usage = |body: &Object| self.history.format().wire().terms(body).lacks_usage;
+        let body = Node::trusted(text.trim()).object().filter(lacks_usage)?;
         let edit = match body.fields().filter(|(key, _)| *key == "stream_options").last() {
             Some((_, own)) => (
                 own.span_in(text),

@@ -57,6 +57,10 @@ impl Subject {
         self.session.is_some()
     }
 
+    pub(super) fn logged_compactions(&self) -> usize {
+        self.session.as_ref().map_or(0, |session| session.compactions.len())
+    }
+
     pub(crate) fn meter(&self) -> Meter {
         self.calibration.map(|known| known.meter).unwrap_or_default()
     }

@@ -1,6 +1,6 @@
 //! "Would it pay for me?": what the agent really did, beside ctxfold with several sizes to fold at.
 
-use std::fmt;
+mod table;
 
 use ctxfold_core::analysis::replay::Score;
 use serde::Serialize;
@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::{Replay, Subject};
 use crate::Error;
-use crate::receipt::grouped;
 
 const SIZES: [usize; 7] = [50_000, 75_000, 100_000, 150_000, 200_000, 300_000, 400_000];
 /// The windows that most models have. A log that does not name its own is given the first that it fits.
@@ -17,9 +16,9 @@ const USUAL_WINDOWS: [usize; 2] = [200_000, 1_000_000];
 const NEARLY_AS_CHEAP: f64 = 1.05;
 /// A size is suggested only if it costs this share of the default's at most.
 const WORTHWHILE: f64 = 0.95;
-const LEGEND: &str = "\
-cost   cache-priced input and summaries of all these logs, over what the agent's own way comes to
-worst  the same for the one log on which it does worst";
+/// The places of two ways among all.
+const AS_IT_RAN: usize = 0;
+const BY_WINDOW: usize = 2;
 
 /// The replays of agents' own logs, each in its own window.
 #[derive(Debug, Default)]
@@ -36,7 +35,9 @@ struct Log {
     has_times: bool,
     /// The size of the system prompt and tools that it leaves out, if its usage shows that.
     unlogged_tokens: Option<usize>,
-    /// The same ways for every log, the agent's own first.
+    /// Whether its requests became smaller with no compaction in the log.
+    has_shrunk: bool,
+    /// The same ways for every log: [`AS_IT_RAN`], no compaction, [`BY_WINDOW`], and then each size.
     ways: Vec<Way>,
 }
 
@@ -88,7 +89,7 @@ impl Payoff {
             replay.summary_tokens,
         );
         let mut ways = vec![
-            way("the agent's own", None, &own),
+            way("as it really ran", None, &own),
             way("no compaction", None, &plain.endless),
             way("ctxfold", None, &plain.ctxfold),
         ];
@@ -116,7 +117,8 @@ impl Payoff {
             }
         }
         let (has_times, unlogged_tokens) = (subject.has_times(), subject.unlogged_tokens());
-        self.logs.push(Log { file, window, tokens, has_times, unlogged_tokens, ways });
+        let has_shrunk = own.rewrites > subject.logged_compactions();
+        self.logs.push(Log { file, window, tokens, has_times, has_shrunk, unlogged_tokens, ways });
         Ok(())
     }
 
@@ -140,82 +142,10 @@ impl Payoff {
 
     fn suggestion(&self) -> Option<Way> {
         let totals = self.totals();
-        let most = totals.first()?.cost.min(totals.get(2)?.cost) * WORTHWHILE;
+        let most = totals.get(AS_IT_RAN)?.cost.min(totals[BY_WINDOW].cost) * WORTHWHILE;
         let sized = || totals.iter().filter(|way| way.fold_at.is_some());
         let cheapest = sized().map(|way| way.cost).min_by(f64::total_cmp)?;
         sized().rfind(|way| way.cost <= most.min(cheapest * NEARLY_AS_CHEAP)).cloned()
-    }
-
-    fn write_notes(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let count = |holds: fn(&Log) -> bool| self.logs.iter().filter(|log| holds(log)).count();
-        let unlogged = || self.logs.iter().filter_map(|log| log.unlogged_tokens);
-        if let Some((least, most)) = unlogged().min().zip(unlogged().max()) {
-            writeln!(
-                f,
-                "The logged usage shows {} tokens of system prompt and tools that are not in a log. They are counted.",
-                range(least, most)
-            )?;
-        }
-        match count(|log| log.unlogged_tokens.is_none()) {
-            0 => Ok(()),
-            logs => writeln!(
-                f,
-                "Logs with no usage, whose system prompt and tools cannot be counted: {logs}."
-            ),
-        }?;
-        match count(|log| !log.has_times) {
-            0 => Ok(()),
-            logs => {
-                writeln!(f, "Logs with no times, whose cache is taken never to expire: {logs}.")
-            }
-        }
-    }
-}
-
-impl fmt::Display for Payoff {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (totals, windows) = (self.totals(), || self.logs.iter().map(|log| log.window));
-        let Some(own) = totals.first().filter(|own| own.cost > 0.0) else { return Ok(()) };
-        let windows = range(windows().min().unwrap_or(0), windows().max().unwrap_or(0));
-        let logs =
-            if self.logs.len() == 1 { "1 log".into() } else { format!("{} logs", self.logs.len()) };
-        writeln!(f, "\nWould it pay? {logs}, in a window of {windows} tokens\n")?;
-        writeln!(f, "{:22}  folds  names   cost  worst", "way")?;
-        // A size that changes nothing would only repeat the row for ctxfold.
-        for (at, way) in
-            totals.iter().enumerate().filter(|(at, way)| *at < 3 || way.cost != totals[2].cost)
-        {
-            let shares = self
-                .logs
-                .iter()
-                .filter(|log| log.ways[0].cost > 0.0)
-                .map(|log| log.ways[at].cost / log.ways[0].cost);
-            let names = if way.names_needed == 0 {
-                "-".into()
-            } else {
-                format!("{:.2}", way.names_kept as f64 / way.names_needed as f64)
-            };
-            let (cost, worst) = (way.cost / own.cost, shares.fold(0.0, f64::max));
-            writeln!(
-                f,
-                "{:22} {:>6} {names:>6} {cost:>6.2} {worst:>6.2}",
-                way.way,
-                grouped(way.folds)
-            )?;
-        }
-        writeln!(f, "\n{LEGEND}")?;
-        self.write_notes(f)?;
-        match self.suggestion() {
-            Some(way) => writeln!(
-                f,
-                "Try {}. It would have saved about {:.0}%.",
-                way.way,
-                100.0 * (1.0 - way.cost / own.cost)
-            ),
-            None => {
-                writeln!(f, "No --fold-at would have saved a twentieth more, so leave it unset.")
-            }
-        }
     }
 }
 
@@ -225,8 +155,4 @@ fn flag(size: usize) -> String {
     } else {
         format!("--fold-at {size}")
     }
-}
-
-fn range(least: usize, most: usize) -> String {
-    if least == most { grouped(least) } else { format!("{} to {}", grouped(least), grouped(most)) }
 }
