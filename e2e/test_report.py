@@ -211,7 +211,9 @@ def test_a_calls_arguments_are_readable(report: Open, tmp_path: Path) -> None:
     call = page.locator("#results details", has_text="#2")
     call.locator("summary").click()
     text = call.locator("pre").inner_text()
-    assert "café.py" in text and 'return "x"' in text and "\\" not in text
+    assert "café.py" in text
+    assert 'return "x"' in text
+    assert "\\" not in text
 
 
 def test_arrow_keys_scroll_the_page_once_the_box_is_off_screen(report: Open) -> None:

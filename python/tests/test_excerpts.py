@@ -21,7 +21,8 @@ def asking():
 def test_they_outlast_a_restart_and_leave_the_history_alone(tmp_path):
     history = asking()
     view = Compactor(8000, store=tmp_path / "store.db").view(history)
-    assert FACT in view[-1]["content"] and history == asking()
+    assert FACT in view[-1]["content"]
+    assert history == asking()
     assert extends(Compactor(8000, store=tmp_path / "store.db").view(history + step(41)), view)
 
 

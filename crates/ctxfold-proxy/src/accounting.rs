@@ -2,20 +2,10 @@
 
 use ctxfold::{Format, Usage};
 use ctxfold_core::session::Call;
-use ctxfold_core::{LONG_CACHE_LIFETIME, SummaryOrder, summary_request_tokens};
+use ctxfold_core::{LONG_CACHE_LIFETIME, summary_request_tokens};
 
-use crate::billing::{Caching, StepFacts};
+use crate::billing::{Asked, Caching, StepFacts, StepSize};
 use crate::step::Step;
-use crate::tally::StepSize;
-
-/// How a summary is asked for.
-#[derive(Clone, Copy)]
-pub(crate) enum Asked {
-    /// At the end of the view, which the prompt cache has.
-    InView(SummaryOrder),
-    /// With a transcript of its own.
-    Flat,
-}
 
 impl Step {
     /// The facts of this step, whose view was counted as `call` says.

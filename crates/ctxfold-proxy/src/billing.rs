@@ -1,8 +1,44 @@
 //! How a step's input is billed, and how it would have been without ctxfold or, in shadow mode, with it.
 
-use ctxfold::Usage;
+use std::ops::AddAssign;
 
-use crate::tally::{StepSize, Tokens};
+use ctxfold::Usage;
+use ctxfold_core::SummaryOrder;
+use serde::{Deserialize, Serialize};
+
+/// The size of one step, as its provider counts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct StepSize {
+    pub history: usize,
+    pub view: usize,
+    pub trigger: Option<usize>,
+    pub window: Option<usize>,
+}
+
+/// Tokens by what they cost. An agent's own output is the same with ctxfold and without, and is left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tokens {
+    /// Input that is neither read from the cache nor written to it.
+    pub plain: usize,
+    /// Input that is read from the cache.
+    pub cached: usize,
+    /// Input that is written to the cache.
+    pub written: usize,
+    /// Input that is written to a cache that lasts an hour.
+    pub written_long: usize,
+    /// A summary's output.
+    pub output: usize,
+}
+
+/// How a summary is asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Asked {
+    /// At the end of the view, which the prompt cache has.
+    InView(SummaryOrder),
+    /// With a transcript of its own.
+    Flat,
+}
 
 /// How a request's input is billed where the cache does not have it.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +62,23 @@ pub(crate) struct StepFacts {
     pub(crate) is_fold_new: bool,
     pub(crate) handle: Option<String>,
     pub(crate) is_shadow: bool,
+}
+
+impl Tokens {
+    /// All but the output.
+    pub fn input(&self) -> usize {
+        self.plain + self.cached + self.written + self.written_long
+    }
+}
+
+impl AddAssign for Tokens {
+    fn add_assign(&mut self, other: Self) {
+        self.plain += other.plain;
+        self.cached += other.cached;
+        self.written += other.written;
+        self.written_long += other.written_long;
+        self.output += other.output;
+    }
 }
 
 impl StepFacts {

@@ -39,9 +39,10 @@ mod usage_filter;
 mod verdicts;
 
 pub use axum::http::HeaderMap;
+pub use billing::{StepSize, Tokens};
 pub use caller::caller_id;
 pub use learnt_windows::{StoredWindow, learnt_windows, reset_windows};
 pub use recall::RemoteRecall;
 pub use server::Proxy;
 pub use settings::{KnownAgent, OpenStore, Owner, Settings};
-pub use tally::{Calls, ModelTally, StepSize, Tally, Tokens};
+pub use tally::{Calls, ModelTally, Tally};

@@ -7,7 +7,7 @@ use ctxfold::internal::{FrontEnd, StepEnd, run_step};
 use ctxfold::{History, Measurement, ModelError};
 use ctxfold_core::session::{Call, ExcerptOrder, FoldOrder, Session, USUAL_SUMMARY_TOKENS};
 
-use crate::accounting::Asked;
+use crate::billing::Asked;
 use crate::metrics::Handling;
 use crate::refusal::Refusal;
 use crate::reply::{Observed, Reply, ReplyWatcher};

@@ -18,7 +18,7 @@ use ctxfold_core::{LONG_CACHE_LIFETIME, Request, ViewSize};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-use crate::accounting::Asked;
+use crate::billing::Asked;
 use crate::caller::Caller;
 use crate::models::UpstreamModel;
 use crate::refusal::Refusal;

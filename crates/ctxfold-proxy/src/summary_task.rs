@@ -9,7 +9,7 @@ use ctxfold::{CompactOptions, Error, Fold, Model, ModelError, Reply, Summary, es
 use ctxfold_core::{SummaryOrder, accept_summary};
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::accounting::Asked;
+use crate::billing::Asked;
 use crate::in_flight::Reservation;
 use crate::step::Step;
 

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use ctxfold::Usage;
 use serde::{Deserialize, Serialize};
 
-use crate::billing::{Caching, StepFacts};
+use crate::billing::{Caching, StepFacts, StepSize, Tokens};
 
 /// Callers name the models, so beyond this many they are counted together.
 const MAX_MODELS: usize = 64;
@@ -31,16 +31,6 @@ pub struct Tally {
     pub latest: Option<StepSize>,
     /// The newest fold of the longest conversation that has one, and the size of that one's history.
     pub handle: Option<(usize, String)>,
-}
-
-/// The size of one step, as its provider counts.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct StepSize {
-    pub history: usize,
-    pub view: usize,
-    pub trigger: Option<usize>,
-    pub window: Option<usize>,
 }
 
 /// The counts for one model.
@@ -69,21 +59,6 @@ pub struct Calls {
     pub reported: Tokens,
     /// Our estimate for the others.
     pub estimated: Tokens,
-}
-
-/// Tokens by what they cost. An agent's own output is the same with ctxfold and without, and is left out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tokens {
-    /// Input that is neither read from the cache nor written to it.
-    pub plain: usize,
-    /// Input that is read from the cache.
-    pub cached: usize,
-    /// Input that is written to the cache.
-    pub written: usize,
-    /// Input that is written to a cache that lasts an hour.
-    pub written_long: usize,
-    /// A summary's output.
-    pub output: usize,
 }
 
 impl Tally {
@@ -177,23 +152,6 @@ impl Calls {
     fn add(&mut self, tokens: Tokens, is_reported: bool) {
         self.count += 1;
         *if is_reported { &mut self.reported } else { &mut self.estimated } += tokens;
-    }
-}
-
-impl Tokens {
-    /// All but the output.
-    pub fn input(&self) -> usize {
-        self.plain + self.cached + self.written + self.written_long
-    }
-}
-
-impl AddAssign for Tokens {
-    fn add_assign(&mut self, other: Self) {
-        self.plain += other.plain;
-        self.cached += other.cached;
-        self.written += other.written;
-        self.written_long += other.written_long;
-        self.output += other.output;
     }
 }
 
