@@ -5,7 +5,7 @@ mod mutate;
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use ctxfold::internal::{Inspection};
+use ctxfold::internal::Inspection;
 use ctxfold::{
     Budget, CompactOptions, Compactor, EngineError, Error, Format, History, Message, Recall,
     RecallRequest, Transcript, Unchanged,
