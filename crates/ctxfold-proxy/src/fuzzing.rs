@@ -34,6 +34,7 @@ pub async fn relay(format: Format, response: reqwest::Response) -> Relayed {
         match observed {
             Observed::PromptTokens(tokens) => relayed.prompt_tokens.push(tokens),
             Observed::Overflow(error) => relayed.overflows.push(error),
+            Observed::End(_) => {}
         }
     }
     relayed
