@@ -158,7 +158,13 @@ def test_all_front_ends_give_the_same_folds_and_views(api, provider, ctxfold_bin
     for fold in report["folds"]:
         [text, *kept], [agents_text, *agents_kept] = fold["view"], by_agent[fold["point"]]
         assert re.sub(r"\[A model's summary.*", SUMMARY, text["text"]) == agents_text["content"]
-        assert plain([history[message["number"] - 1] for message in kept]) == agents_kept
+        for shown, sent in zip(kept, agents_kept, strict=True):
+            if shown["as"] == "with_excerpts":
+                content = sent["content"]
+                start = content if isinstance(content, str) else content[0]["text"]
+                assert start.strip() in shown["text"]
+            else:
+                assert plain([history[shown["number"] - 1]]) == [sent]
 
     # `compact` sees no earlier step, so its summary ends where its fold does.
     first = steps[folds[0]]

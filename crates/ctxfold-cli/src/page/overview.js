@@ -61,6 +61,7 @@ function notes() {
       (report.window === null
         ? "The store does not record the window, so none is drawn. Give --window to see one."
         : "The store does not record the window. The one shown is from your settings, and may not be the one that was in force."),
+    isStored && "The excerpts that were shown beside the user's messages are left out.",
     !report.has_fixed_part &&
       "A handle reaches its conversation up to that fold, without the system prompt and tools. They are not counted.",
     !report.has_all_folds && "Earlier folds are no longer in the store, so the steps before the first one here are drawn unfolded.",

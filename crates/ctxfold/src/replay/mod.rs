@@ -64,20 +64,21 @@ pub struct Moment<'a> {
 /// A fold at the moment when it was made.
 pub struct Change {
     pub(crate) fold: Arc<Fold>,
-    pub(crate) before: Before,
-    /// The new view, after its fixed part.
-    pub(crate) view: Vec<Message>,
+    pub(crate) before: Shown,
+    /// With the excerpts that the same step added.
+    pub(crate) after: Shown,
 }
 
-/// A view just before a fold.
-pub(crate) struct Before {
+/// A view at one moment.
+pub(crate) struct Shown {
+    /// Its messages after the fixed part.
     pub(crate) view: Vec<Message>,
     pub(crate) fold: Option<Fold>,
     /// The numbers of its messages that have excerpts.
     pub(crate) with_excerpts: Vec<usize>,
 }
 
-impl Before {
+impl Shown {
     fn of(history: &History) -> Self {
         let has_excerpts =
             |at: &usize| history.excerpts_at(*at).is_some_and(|shown| shown.tokens() > 0);
@@ -90,8 +91,8 @@ impl Before {
 }
 
 impl Change {
-    fn new(fold: Arc<Fold>, before: Before, after: &History) -> Self {
-        Self { fold, before, view: after_fixed_part(after) }
+    fn new(fold: Arc<Fold>, before: Shown, after: &History) -> Self {
+        Self { fold, before, after: Shown::of(after) }
     }
 }
 
@@ -250,7 +251,7 @@ impl FrontEnd for Simulated<'_> {
         let options = CompactOptions::ordered(order, None);
         let options = self.summary.clone().into_iter().fold(options, CompactOptions::summary);
         self.history.update_index();
-        let before = Before::of(&self.history);
+        let before = Shown::of(&self.history);
         let result = self.compactor.compact(&mut self.history, &options).await?;
         self.summary.take_if(|_| result.fold.is_some());
         self.change = result.fold.map(|fold| Change::new(fold, before, &self.history));
@@ -260,6 +261,7 @@ impl FrontEnd for Simulated<'_> {
     async fn excerpt(&mut self, order: ExcerptOrder) {
         add_excerpts(&mut self.history, &mut self.index, order.position, order.tokens);
         self.views.advance(&self.history, true);
+        self.change.iter_mut().for_each(|change| change.after = Shown::of(&self.history));
     }
 }
 

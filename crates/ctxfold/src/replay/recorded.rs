@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ctxfold_core::analysis::replay::{GrowingView, MessageList, Score, steps};
 use ctxfold_core::estimate_tokens;
 
-use super::{Before, Change, Moment, Replay, Replayed};
+use super::{Change, Moment, Replay, Replayed, Shown};
 use crate::context::stored_start;
 use crate::recall::fold_with_messages;
 use crate::store::Chain;
@@ -107,7 +107,7 @@ impl Replay {
                     if let Some(new) = fold.summary().filter(|summary| Some(*summary) != shown) {
                         scores.ctxfold.summary(0, estimate_tokens(&new.text));
                     }
-                    let before = Before::of(&history);
+                    let before = Shown::of(&history);
                     history.apply(Arc::clone(fold))?;
                     changes.push(Change::new(Arc::clone(fold), before, &history));
                 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::Entry;
 use super::sizes::holds_fold;
-use crate::replay::{Change, without_filler};
+use crate::replay::{Change, Shown, without_filler};
 use crate::{Fold, History, Message};
 
 #[derive(Debug, Serialize)]
@@ -56,18 +56,18 @@ enum Seen {
 
 impl FoldEntry {
     pub(super) fn new(change: &Change, history: &History, point: usize, simulated: bool) -> Self {
-        let Change { fold, before, view } = change;
+        let Change { fold, before, after } = change;
         let tokens = |view: &[Message]| {
             history.fixed_tokens() + view.iter().map(Message::tokens).sum::<usize>()
         };
-        let mut seen = identify(view, Some(fold), &[], history);
+        let mut seen = identify(after, history);
         for item in seen.iter_mut().filter(|_| simulated) {
             if let Seen::Fold(entry) = item {
                 entry.text = without_filler(&entry.text, fold);
             }
         }
         let kept: HashSet<usize> = seen.iter().filter_map(Seen::kept).collect();
-        let earlier = identify(&before.view, before.fold.as_ref(), &before.with_excerpts, history);
+        let earlier = identify(before, history);
         let replaced = earlier
             .into_iter()
             .filter(|item| item.kept().is_none_or(|number| !kept.contains(&number)));
@@ -80,7 +80,7 @@ impl FoldEntry {
             handle: fold.handle().map(Into::into),
             folded: fold.folded(),
             tokens_before: tokens(&before.view),
-            tokens_after: tokens(view),
+            tokens_after: tokens(&after.view),
             view: seen,
             replaced: replaced.map(without_text).collect(),
         }
@@ -93,13 +93,9 @@ impl Seen {
     }
 }
 
-/// What each message is in a `view` of `history` under `fold`.
-fn identify(
-    view: &[Message],
-    fold: Option<&Fold>,
-    with_excerpts: &[usize],
-    history: &History,
-) -> Vec<Seen> {
+/// What each message is in a view of `history`.
+fn identify(Shown { view, fold, with_excerpts }: &Shown, history: &History) -> Vec<Seen> {
+    let fold = fold.as_ref();
     let (fold_text, clipped) = fold.map(|fold| (fold.text(), fold.clipped())).unwrap_or_default();
     let mut unmatched = fold.map_or(0, Fold::cut) + 1..history.len() + 1;
     let seen = |message: &Message| {
