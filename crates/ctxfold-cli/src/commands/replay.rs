@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use ctxfold::internal::{Comparison, Payoff, Prices, Replay, Subject, USUAL_SUMMARY_TOKENS};
+use ctxfold::internal::{
+    Comparison, Payoff, Prices, Replay, Subject, USUAL_SUMMARY_TOKENS, grouped,
+};
 use ctxfold::{Compactor, Config, Strategy};
 
 use crate::failure::Failure;
@@ -13,6 +15,8 @@ use crate::terminal::{print, printable, tell};
 
 /// Small enough for most recorded sessions to outgrow.
 const DEFAULT_WINDOW: usize = 32_000;
+/// The reply may need a quarter of the window, and a fold some room too.
+const FILLED_SHARE: f64 = 0.7;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -74,7 +78,7 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         comparison.add(file.clone(), &subject, replay.budget, replayed);
         if subject.is_agents_own() || replay.compactor.control().fold_at.is_some() {
             payoff
-                .add(file, &subject, &replay, replaying.window)
+                .add(file, &subject, &replay, replaying.window.and(replay.budget.window()))
                 .await
                 .map_err(|why| Failure::at(name, why))?;
         }
@@ -112,11 +116,24 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
 }
 
 impl Replaying {
-    /// The default window is widened by what a log leaves out, which alone can fill it.
+    /// What a log leaves out can fill a window alone. It is added to the default one, and to one that it would fill.
     pub(crate) fn of(&self, subject: &Subject) -> Result<Replay, Failure> {
-        let window = self.window.unwrap_or(
-            DEFAULT_WINDOW + subject.unlogged_tokens().unwrap_or(0).next_multiple_of(1000),
-        );
+        // A quarter of what is added may go to the reserve.
+        let unlogged = (subject.unlogged_tokens().unwrap_or(0) * 4 / 3).next_multiple_of(1000);
+        let window = match self.window {
+            None => DEFAULT_WINDOW + unlogged,
+            Some(window)
+                if unlogged > 0 && subject.fixed_tokens() as f64 > window as f64 * FILLED_SHARE =>
+            {
+                tell(format_args!(
+                    "warning: a log's system prompt and tools leave no room in a window of {}, so it gets {}",
+                    grouped(window),
+                    grouped(window + unlogged)
+                ));
+                window + unlogged
+            }
+            Some(window) => window,
+        };
         Ok(Replay {
             budget: self.replay.compactor.budget(window, subject.output_cap)?,
             ..self.replay.clone()

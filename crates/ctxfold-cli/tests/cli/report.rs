@@ -114,7 +114,7 @@ fn the_page_grows_in_step_with_the_conversation() {
         let run = piped("report", &["-o", "-", "--window", "4k"], to_lines(&messages));
         report_in(&run.success().out()).to_string().len()
     };
-    assert!(size(400) < 5 * size(100));
+    assert!(size(800) < 5 * size(200));
 }
 
 #[test]

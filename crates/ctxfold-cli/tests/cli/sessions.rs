@@ -138,6 +138,14 @@ fn replay_counts_what_a_log_leaves_out_and_suggests_a_size_only_if_one_pays() {
     );
     assert!(replayed(3, &[]).out().contains("leave it unset"));
 
+    for (command, flags) in
+        [("replay", &["--window", "8k"][..]), ("report", &["--window", "8k", "-o", "-"])]
+    {
+        piped(command, flags, to_lines(&claude_log(9)))
+            .success()
+            .says("no room in a window of 8,000, so it gets 22,000");
+    }
+
     let mut proxied = claude_log(9);
     proxied[17]["message"]["usage"]["input_tokens"] = 12_000.into();
     assert!(piped("replay", &[], to_lines(&proxied)).success().out().contains("ctxfold's doing"));

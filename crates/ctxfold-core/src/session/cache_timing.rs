@@ -13,8 +13,8 @@ use crate::count::{Prices, Threshold};
 use crate::fold::usual_fold_tokens;
 use crate::text::share;
 
-/// Once the cache has expired, a fold is made from this share of the room on. In replays a smaller share
-/// saves little more, and leaves less of the conversation in view.
+/// Once the cache has expired, a fold is made from this share of the room on. Below it there is little to
+/// save, and a summary must still be paid for.
 const EXPIRED_SHARE: f64 = 0.33;
 /// A conversation is taken to go on for as many steps as it has had, and at least this many.
 const LEAST_STEPS_LEFT: usize = 12;

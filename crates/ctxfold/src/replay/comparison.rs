@@ -111,8 +111,11 @@ impl Comparison {
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (window, count) = (grouped(self.window), self.outgrown().count());
-        let is_widened = self.files.iter().any(|file| file.window != self.window);
-        let beside = if is_widened { " beside the system prompt and tools" } else { "" };
+        let beside = match self.files.iter().filter(|file| file.window != self.window).count() {
+            0 => String::new(),
+            logs if logs == self.files.len() => " beside the system prompt and tools".into(),
+            logs => format!(", for {logs} beside the system prompt and tools"),
+        };
         if count == 0 {
             let largest = self.files.iter().map(|file| file.tokens).max().unwrap_or(0);
             return writeln!(

@@ -52,6 +52,11 @@ impl Subject {
         Some(crate::Budget::default().calibrated(&meter).scaled(unlogged))
     }
 
+    /// The size of the system prompt and the tools, logged or not, as the provider counted.
+    pub fn fixed_tokens(&self) -> usize {
+        crate::Budget::default().calibrated(&self.meter()).scaled(self.history.fixed_tokens())
+    }
+
     /// Whether it is an agent's own file, which lacks the tools and may lack the system prompt.
     pub fn is_agents_own(&self) -> bool {
         self.session.is_some()
