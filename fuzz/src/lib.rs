@@ -63,7 +63,7 @@ fn compact_and_reread(mut transcript: Transcript, window: usize) -> Option<Trans
 /// Compacts a small conversation under a budget that a provider's figures have shaped.
 pub fn check_budget(budget: Budget) {
     compact(&mut conversation(), budget);
-    let settings = session_settings(&Compactor::default(), Summaries::Never);
+    let settings = Compactor::default().session_settings(Summaries::Never);
     let (mut session, history) = (Session::within(&budget, settings), conversation());
     session.begin_step(SystemTime::UNIX_EPOCH, budget.window(), Some(8192).into());
     session.poll(&history, history.view_size());

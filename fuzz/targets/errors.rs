@@ -4,7 +4,6 @@
 use std::time::SystemTime;
 
 use ctxfold::internal::http::{classify, classify_event};
-use ctxfold::internal::session_settings;
 use ctxfold::{Compactor, Format, History, ModelError};
 use ctxfold_core::ViewSize;
 use ctxfold_core::session::{Session, SharedModel, Summaries};
@@ -12,7 +11,7 @@ use libfuzzer_sys::fuzz_target;
 
 /// The window that a session assumes after a request of 1,500 tokens in 2,000 got this error.
 fn window_after(error: &ModelError) -> usize {
-    let settings = session_settings(&Compactor::default(), Summaries::AtTheFold);
+    let settings = Compactor::default().session_settings(Summaries::AtTheFold);
     let (mut session, history) =
         (Session::new(settings, SharedModel::default()), History::new(Format::Chat));
     session.begin_step(SystemTime::UNIX_EPOCH, Some(2000), Some(200).into());
