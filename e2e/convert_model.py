@@ -10,7 +10,7 @@ from pathlib import Path
 import gguf
 import ml_dtypes  # noqa: F401  (teaches numpy the checkpoint's bfloat16)
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
@@ -87,9 +87,10 @@ def main() -> None:
     parser.add_argument("downloads", type=Path, help="where downloads are kept")
     parser.add_argument("output", type=Path, help="the folder to write model.gguf in")
     arguments = parser.parse_args()
-    folder = snapshot_download(REPOSITORY, allow_patterns=FILES, cache_dir=arguments.downloads)
+    for name in FILES:
+        hf_hub_download(REPOSITORY, name, local_dir=arguments.downloads)
     arguments.output.mkdir(parents=True, exist_ok=True)
-    Checkpoint(Path(folder)).save_as_gguf(arguments.output / "model.gguf")
+    Checkpoint(arguments.downloads).save_as_gguf(arguments.output / "model.gguf")
 
 
 if __name__ == "__main__":
