@@ -13,6 +13,8 @@ from postgres import Postgres, running
 
 # Read now, as `isolated_environment` hides them from the tests.
 PROVIDED = {name: value for name, value in os.environ.items() if name.startswith("CTXFOLD_")}
+# Real agents are run only by `e2e/agents/run`.
+collect_ignore = ["agents"]
 
 
 def provided_path(variable: str) -> Path:

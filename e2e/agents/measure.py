@@ -51,10 +51,11 @@ class Outcome:
     def finished(self, steps: int) -> bool:
         return f"All {steps} steps are done." in self.answer and self.stats["steps"] == steps
 
-    def recalled(self) -> bool:
-        """Whether the answer has all of step 2's output, byte for byte."""
-        rows = (f"gauge_2 sample {n}: the level is within its limits\n" for n in range(1, 101))
-        return f"finished step 2\n{''.join(rows)}finished step 2" in self.answer
+
+def has_second_output(answer: str) -> bool:
+    """Whether the answer has all of step 2's output, byte for byte."""
+    rows = (f"gauge_2 sample {n}: the level is within its limits\n" for n in range(1, 101))
+    return f"finished step 2\n{''.join(rows)}finished step 2" in answer
 
 
 def execute(command: list[str], env: dict[str, str], folder: Path, log: str) -> int | None:
@@ -141,7 +142,7 @@ def cells(outcome: Outcome, way: str, steps: int) -> list[str]:
     return [
         ("yes" if outcome.finished(steps) else "no") + ending,
         *(f"{count:,}" for count in counts),
-        ("yes" if outcome.recalled() else "no") if way.startswith("run") else "",
+        ("yes" if has_second_output(outcome.answer) else "no") if way.startswith("run") else "",
         ("exact" if outcome.is_receipt_exact else "wrong") if way.startswith("run") else "",
         "" if outcome.replayed_folds is None else str(outcome.replayed_folds),
     ]
@@ -171,7 +172,7 @@ def main() -> int:
                 row = [agent, WAYS[way], *cells(outcome, way, args.steps)]
                 print(f"| {' | '.join(row)} |", flush=True)
                 if way.startswith("run"):
-                    all_well &= outcome.finished(args.steps) and outcome.recalled()
+                    all_well &= outcome.finished(args.steps) and has_second_output(outcome.answer)
                     all_well &= outcome.is_receipt_exact and outcome.is_predicted()
                     all_well &= not (outcome.stats["invalid"] or outcome.stats["own_compactions"])
     return 0 if all_well else 1

@@ -20,8 +20,11 @@ pub(crate) fn read_transcript(path: &Path) -> Result<Transcript, Failure> {
 
 /// [`read_transcript`], without its warnings.
 pub(crate) fn parse_file(path: &Path) -> Result<Transcript, Failure> {
-    let bytes = read_bounded(path).map_err(|cause| Failure::at(path, cause))?;
-    Transcript::parse(bytes).map_err(|cause| Failure::at(path, cause))
+    Transcript::parse(read_bytes(path)?).map_err(|cause| Failure::at(path, cause))
+}
+
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>, Failure> {
+    read_bounded(path).map_err(|cause| Failure::at(path, cause))
 }
 
 fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {

@@ -40,7 +40,8 @@ pub use fold::*;
 pub use ledger::Kept;
 pub use text::estimate_tokens;
 pub use transcript::{
-    Calibration, KimiEntry, LoggedRequest, LoggedSession, RecordedPrompt, Transcript, decode_text,
+    Calibration, Changes, Handed, Host, KimiEntry, LoggedRequest, LoggedSession, RecordedPrompt,
+    Transcript, decode_text,
 };
 pub use wire::{
     Format, Message, ModelError, OnText, Prompt, Reply, Role, Stop, ToolCall, ToolResult, ToolSpec,

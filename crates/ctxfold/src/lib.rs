@@ -28,6 +28,8 @@ mod error;
 #[cfg(feature = "http")]
 mod http;
 mod model;
+#[cfg(all(feature = "sqlite", feature = "tracker"))]
+mod plugin;
 mod prices;
 #[cfg(feature = "sqlite")]
 mod private_files;
@@ -83,6 +85,8 @@ pub mod internal {
 
     pub use crate::config::age::{AGE_UNITS, Retention, parse_age};
     pub use crate::driver::{FrontEnd, StepEnd, When, compact_once, run_step};
+    #[cfg(all(feature = "sqlite", feature = "tracker"))]
+    pub use crate::plugin::{PluginReply, PluginRequest};
     pub use crate::prices::{OwnPrices, PRICE_LIST_DATE, Price};
     #[cfg(feature = "sqlite")]
     pub use crate::private_files::{open_private, tighten};

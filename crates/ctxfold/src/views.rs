@@ -1,11 +1,11 @@
 //! The front end for callers that keep their own histories and send the views themselves, as
-//! Python's do.
+//! Python's and opencode's do.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 
-use ctxfold_core::session::{ExcerptOrder, FoldOrder, Session, SharedModel, Summaries};
+use ctxfold_core::session::{Carried, ExcerptOrder, FoldOrder, Session, SharedModel, Summaries};
 use ctxfold_core::{History, HistoryParts, Message, ReadCache, handle};
 
 use crate::config::age::Retention;
@@ -17,12 +17,13 @@ use crate::{
 };
 
 /// Who `store list` shows as the caller. It is part of every stored id, so it must not change.
-const SCOPE: &str = "python";
+const PYTHON: &str = "python";
 /// A store that has failed is left alone this long, since a locked one holds up each call for 30 s.
 const STORE_REST: Duration = Duration::from_secs(60);
 
 /// Serves any number of conversations at once, and tells them apart by their messages alone.
 pub struct Views {
+    scope: &'static str,
     compactor: Compactor,
     window: Option<usize>,
     fold_settings: String,
@@ -51,6 +52,14 @@ pub struct Viewed {
     pub store_failures: Vec<String>,
 }
 
+/// How a step learns of the provider's counts.
+pub(crate) enum Counted {
+    /// By the prompt size that came with the latest reply, if this process made that reply's view.
+    LastReply(Option<usize>),
+    /// The caller has worked out what the last step would have left.
+    Before(Carried),
+}
+
 struct Step {
     session: Session,
     history: History,
@@ -68,7 +77,12 @@ impl Views {
         let tracker = Tracker::new(true, Some(Retention::Forever));
         let (read, store) = Default::default();
         let strategy = config.strategy_settings().to_string();
-        Self { compactor, window, fold_settings, strategy, read, tracker, store }
+        Self { scope: PYTHON, compactor, window, fold_settings, strategy, read, tracker, store }
+    }
+
+    /// These views, with their folds stored for another caller.
+    pub(crate) fn for_caller(self, scope: &'static str) -> Self {
+        Self { scope, ..self }
     }
 
     /// The conversation, with no fold.
@@ -85,7 +99,7 @@ impl Views {
         summariser: Option<Arc<dyn Model>>,
         path: Option<PathBuf>,
     ) -> Result<Viewed, Error> {
-        let (mut history, has_store) = (self.read(parts)?, path.is_some());
+        let (history, has_store) = (self.read(parts)?, path.is_some());
         let (failed, failures) = mpsc::channel();
         let store = self.open_store(path).await.unwrap_or_else(|why| {
             let _ = failed.send(format!("the store cannot be opened: {why}"));
@@ -93,9 +107,27 @@ impl Views {
         });
         let secret = self.last_store().secret;
         let store = Arc::new(GuardedStore::new(store, secret, move |why| _ = failed.send(why)));
-        let lookup = handle(&secret, &[self.fold_settings.as_bytes()]);
-        let chain = Chain::new(SCOPE, lookup, &self.strategy, &history);
-        let (tracked, []) = self.tracker.find(&store, chain, &mut history, []).await;
+        let (history, receipt) =
+            self.step(history, Counted::LastReply(reported), summariser, &store, has_store).await?;
+        let store_failures = Vec::from_iter(failures.try_iter());
+        if !store_failures.is_empty() {
+            self.last_store().failed = Some(Instant::now());
+        }
+        Ok(Viewed { messages: history.view(), receipt, store_failures })
+    }
+
+    /// `history` with its fold and excerpts in force, and the account of a fold if this step made one.
+    pub(crate) async fn step(
+        &self,
+        mut history: History,
+        counted: Counted,
+        summariser: Option<Arc<dyn Model>>,
+        store: &Arc<GuardedStore>,
+        has_store: bool,
+    ) -> Result<(History, Option<Receipt>), Error> {
+        let lookup = handle(&store.secret, &[self.fold_settings.as_bytes()]);
+        let chain = Chain::new(self.scope, lookup, &self.strategy, &history);
+        let (tracked, []) = self.tracker.find(store, chain, &mut history, []).await;
 
         let settings = self.compactor.session_settings(Summaries::AtTheFold);
         // We do not know which model a conversation is for, so none learns from another.
@@ -104,8 +136,13 @@ impl Views {
         session.begin_step(SystemTime::now(), self.window, None.into());
         history.unclip_for(self.window);
         // A count belongs to the very view that it measured.
-        if tracked.last_step.as_ref().is_some_and(|last| has_one_reply_after(&history, last.len)) {
-            session.counted(reported.unwrap_or(0));
+        let follows =
+            tracked.last_step.as_ref().is_some_and(|last| has_one_reply_after(&history, last.len));
+        match counted {
+            Counted::LastReply(tokens) => {
+                _ = session.counted(tokens.filter(|_| follows).unwrap_or(0))
+            }
+            Counted::Before(carried) => *session.carried() = carried,
         }
 
         let compactor = summariser.into_iter().fold(self.compactor.clone(), Compactor::summariser);
@@ -120,11 +157,7 @@ impl Views {
         if let Some(renewal) = step.tracked.renewal() {
             renewal.await;
         }
-        let store_failures = Vec::from_iter(failures.try_iter());
-        if !store_failures.is_empty() {
-            self.last_store().failed = Some(Instant::now());
-        }
-        Ok(Viewed { messages: step.history.view(), receipt: step.receipt, store_failures })
+        Ok((step.history, step.receipt))
     }
 
     async fn open_store(

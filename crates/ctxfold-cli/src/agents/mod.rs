@@ -39,6 +39,8 @@ const LAUNCHERS: [&str; 9] = ["bunx", "env", "npx", "pipx", "pnpx", "uv", "uvx",
 const VALUE_FLAGS: [&str; 8] =
     ["--env-file", "--from", "--package", "--python", "--spec", "--with", "-p", "-u"];
 
+/// Tells ctxfold's plugins that a proxy is doing the folding.
+pub(crate) const UNDER_RUN: &str = "CTXFOLD_RUN";
 /// How long an agent may take to print its settings. A launcher may have to download it first.
 const ASKING_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -298,6 +300,8 @@ fn is_script(word: &OsString) -> bool {
 /// What the agent prints when it is given these arguments.
 async fn ask(program: &[OsString], arguments: &[&str]) -> Option<String> {
     let mut ask = Command::new(&program[0]);
+    // An installed plugin will be off, so what it would add to the settings must not show.
+    ask.env(UNDER_RUN, "1");
     ask.args(&program[1..]).args(arguments).stdin(Stdio::null()).kill_on_drop(true);
     let output = tokio::time::timeout(ASKING_DEADLINE, ask.output()).await.ok()?.ok()?;
     String::from_utf8(output.stdout).ok().filter(|_| output.status.success())

@@ -3,7 +3,9 @@
 pub(crate) mod chat;
 pub(crate) mod compact;
 pub(crate) mod inspect;
+pub(crate) mod install;
 pub(crate) mod mcp;
+pub(crate) mod plugin;
 pub(crate) mod recall;
 pub(crate) mod replay;
 pub(crate) mod report;

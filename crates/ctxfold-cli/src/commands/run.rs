@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::process::{ExitCode, ExitStatus};
+use std::process::ExitStatus;
 use std::sync::Arc;
 
 use ctxfold::internal::{Origin, open_private, tighten};
@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
 use tracing_appender::non_blocking::WorkerGuard;
 
-use crate::agents::{Api, Launch, RecallServer, Takeover};
+use crate::agents::{Api, Launch, RecallServer, Takeover, UNDER_RUN};
 use crate::failure::Failure;
 use crate::logging::log_to;
 use crate::owner::owner;
@@ -50,7 +50,7 @@ pub(crate) struct Args {
     flags: ProxyFlags,
 }
 
-pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
+pub(crate) async fn run(args: Args, program: Option<&Path>) -> Result<u8, Failure> {
     let store = args.flags.store.place()?;
     let _log = start_log(args.log.as_deref(), &store)?;
     let failed = |why: io::Error| Failure::Failed(format!("cannot start the proxy: {why}"));
@@ -75,6 +75,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
         let savings = Arc::clone(&savings);
         move || savings()
     });
+    let folds = proxies.iter().any(|proxy| !proxy.config().proxy.shadow);
     let can_recall = launch.takes_recall
         && !args.no_recall
         && proxies.iter().any(|proxy| proxy.config().proxy.keep_messages);
@@ -100,7 +101,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
         tell("ctxfold: nothing will be compacted. Name the command's provider with --upstream.");
     }
     let way = way_to_folds(&store, roots.values().next());
-    let recall = can_recall.then(|| recall_server(way.clone())).flatten();
+    let recall = can_recall.then(|| recall_server(program?, way.clone())).flatten();
     let (mut command, _files) =
         launch.command(|upstream| roots[upstream].clone(), recall.as_ref())?;
     command.env_remove("CTXFOLD_STORE").env_remove("CTXFOLD_PROXY").envs(way);
@@ -108,6 +109,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, Failure> {
         command.env_remove("PGPASSWORD");
     }
     command.envs(published.as_ref().map(|own| (savings::VARIABLE, &own.path)));
+    command.envs(folds.then_some((UNDER_RUN, "1")));
     bypass_web_proxy(&mut command, &launch);
     // A `run` that the command starts may be for another provider's key.
     command.env_remove("CTXFOLD_UPSTREAM").env_remove("CTXFOLD_UPSTREAM_API");
@@ -163,8 +165,8 @@ fn way_to_folds(store: &Place, proxy: Option<&String>) -> Option<(&'static str, 
 }
 
 /// `None` if a path is not text, which no agent's settings could hold.
-fn recall_server(way: Option<(&'static str, OsString)>) -> Option<RecallServer> {
-    let (program, (name, value)) = (std::env::current_exe().ok()?, way?);
+fn recall_server(program: &Path, way: Option<(&'static str, OsString)>) -> Option<RecallServer> {
+    let (name, value) = way?;
     Some(RecallServer {
         program: program.to_str()?.into(),
         variables: [(name, value.into_string().ok()?)].into(),
@@ -208,10 +210,10 @@ fn pass_on(ending: Ending, child: &Child) {
 fn pass_on(_ending: Ending, _child: &Child) {}
 
 /// As shells do, a command that a signal ended gives 128 and the signal's number.
-fn exit_code(status: ExitStatus) -> ExitCode {
+fn exit_code(status: ExitStatus) -> u8 {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return ExitCode::from(128 + signal as u8);
+        return 128 + signal as u8;
     }
-    ExitCode::from(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1))
+    status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
 }

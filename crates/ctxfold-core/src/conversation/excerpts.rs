@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{History, fold_text};
 use crate::text::estimate_tokens;
+use crate::text::tags::without_reminders;
 use crate::wire::gist::Kind;
 use crate::wire::{Message, Role};
 
@@ -107,4 +108,11 @@ impl History {
 /// what they quote must not pass for the user's words.
 pub(crate) fn without_excerpts(text: &str) -> &str {
     fold_text::read_between(START, END, text).map_or(text, |(_, rest)| rest)
+}
+
+/// The excerpts in `text`, if it is an agent's note that passes some on.
+pub(crate) fn in_note(text: &str) -> Option<Excerpts> {
+    let start = text.find(START).filter(|_| without_reminders(text).trim().is_empty())?;
+    let (_, rest) = fold_text::read_between(START, END, &text[start..])?;
+    Some(Excerpts::from_text(text[start..text.len() - rest.len()].trim_end()))
 }

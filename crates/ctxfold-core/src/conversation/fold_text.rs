@@ -108,6 +108,12 @@ pub(crate) fn is_note(text: &str) -> bool {
     text.starts_with(START)
 }
 
+/// The handle in the header of the first fold in `text`.
+pub(crate) fn handle_in(text: &str) -> Option<&str> {
+    let header = text[text.find(STANDS_FOR)?..].lines().next()?;
+    Some(header.split_once("(handle ")?.1.split_once(')')?.0)
+}
+
 /// Whether a message starts with a fold's text.
 pub(crate) fn opens(message: &Message) -> bool {
     memchr::memmem::find(message.json().as_bytes(), START.as_bytes()).is_some()

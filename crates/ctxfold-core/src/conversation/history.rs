@@ -21,6 +21,9 @@ pub struct History {
     pub(crate) tool_tokens: usize,
     pub(crate) recall_tool: Option<String>,
     pinned: Vec<String>,
+    pub(crate) tail_form: TailForm,
+    /// Whether the agent sends the notes around its opening again after a fold, which then need not quote them.
+    pub(crate) repeats_opening_notes: bool,
     /// How many messages came before `messages` and are no longer held.
     released: usize,
     messages: Vec<Message>,
@@ -35,6 +38,18 @@ pub struct History {
     pub(super) excerpts: BTreeMap<usize, Excerpts>,
 }
 
+/// How the owner of a history can keep the tail. What it cannot keep goes into the fold as text.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum TailForm {
+    /// As messages, which may be clipped.
+    #[default]
+    Messages,
+    /// As messages that are not changed.
+    Unclipped,
+    /// Only what the user has said since the last step stays a message, and is not changed.
+    Text,
+}
+
 impl History {
     /// An empty conversation.
     pub fn new(format: Format) -> Self {
@@ -45,6 +60,8 @@ impl History {
             tool_tokens: 0,
             recall_tool: None,
             pinned: Vec::new(),
+            tail_form: TailForm::default(),
+            repeats_opening_notes: false,
             released: 0,
             messages: Vec::new(),
             marked: Vec::new(),
@@ -232,6 +249,8 @@ impl History {
             tool_tokens: self.tool_tokens,
             recall_tool: self.recall_tool.clone(),
             pinned: self.pinned.clone(),
+            tail_form: self.tail_form,
+            repeats_opening_notes: self.repeats_opening_notes,
             ..Self::new(self.format)
         }
     }
@@ -244,6 +263,11 @@ impl History {
     /// Counts this much more in the fixed part, for what a log has left out of it.
     pub fn add_unlogged(&mut self, tokens: usize) {
         self.tool_tokens += tokens;
+    }
+
+    /// Has folds name this recall tool, for a caller that knows of it and not of its definition.
+    pub fn offer_recall(&mut self, name: Option<&str>) {
+        self.recall_tool = name.filter(|name| tool::is_nameable_recall(name)).map(Into::into);
     }
 
     /// Replaces the fixed messages.

@@ -64,7 +64,17 @@ pub(crate) fn summary_to_start(
 /// What asking for this summary adds to the view.
 pub fn summary_request_tokens(history: &History, order: SummaryOrder, budget: &Budget) -> usize {
     let room = known_room(budget).unwrap_or(0);
-    ask(history, order, None, room, budget).map_or(0, |ask| estimate_tokens(&ask))
+    ask(history, order, None, None, room, budget).map_or(0, |ask| estimate_tokens(&ask))
+}
+
+/// What asks for this summary after the view, for a caller that adds it to a request itself.
+pub fn summary_instruction(
+    history: &History,
+    order: SummaryOrder,
+    focus: Option<&str>,
+    budget: &Budget,
+) -> Option<String> {
+    ask(history, order, None, focus, share(known_room(budget)?, LEAD_SHARE), budget)
 }
 
 /// The window, or the least that it can be for an agent that would compact somewhat above the trigger.
@@ -86,7 +96,7 @@ impl Request {
         let (thinking, window) = (self.output_cap().thinking, known_room(budget)?);
         let free = window.checked_sub(share(budget.count(history), 1.05))?;
         let least_cap = order.tokens + thinking.unwrap_or(0);
-        let ask = ask(history, order, late, free.checked_sub(least_cap)?, budget)?;
+        let ask = ask(history, order, late, None, free.checked_sub(least_cap)?, budget)?;
         let most_cap =
             free.checked_sub(share(estimate_tokens(&ask), 1.3)).filter(|cap| *cap >= least_cap)?;
         let cap =
@@ -124,6 +134,7 @@ fn ask(
     history: &History,
     order: SummaryOrder,
     late: Option<&Summary>,
+    focus: Option<&str>,
     room: usize,
     budget: &Budget,
 ) -> Option<String> {
@@ -132,7 +143,7 @@ fn ask(
     let late = late
         .map(|late| EARLIER.replace("{through}", &late.through.to_string()) + &fenced(&late.text));
     let start = format!("{INLINE}\n{}", late.unwrap_or_default());
-    let end = instruction(order.tokens, None);
+    let end = instruction(order.tokens, focus.filter(|focus| !focus.trim().is_empty()));
 
     let missing = fold.map_or(0, Fold::folded).saturating_sub(covered);
     let gap = TailAsText::new(&history.since(covered)[..missing], covered + 1).text_only();

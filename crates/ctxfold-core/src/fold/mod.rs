@@ -16,7 +16,7 @@ mod tail_as_text;
 use std::fmt;
 
 pub(crate) use early_summary::summary_to_start;
-pub use early_summary::{RECENT_MESSAGES, summary_request_tokens};
+pub use early_summary::{RECENT_MESSAGES, summary_instruction, summary_request_tokens};
 pub use judge::{Rejection, accept_summary};
 pub use ledger_plan::LedgerPlan;
 pub(crate) use ledger_plan::usual_fold_tokens;

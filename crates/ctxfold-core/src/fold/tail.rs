@@ -12,7 +12,7 @@ use super::clip::{clip_messages, without_large_arguments};
 use super::draft::Draft;
 use super::tail_as_text::TailAsText;
 use crate::conversation::fold_text::Pointer;
-use crate::conversation::{Fold, cuts};
+use crate::conversation::{Fold, TailForm, cuts};
 use crate::text::fair_cap;
 use crate::wire::{Message, total_tokens};
 
@@ -22,6 +22,7 @@ pub(super) struct Tail {
     messages: Vec<Message>,
     /// Whether its settled messages are valid only after those that are folded.
     is_bound: bool,
+    may_clip: bool,
     settled: usize,
     newest: usize,
     /// What the messages before the newest take, and the newest.
@@ -41,14 +42,24 @@ impl Tail {
     /// the provider has yet to finish.
     pub(super) fn new(draft: &Draft, folded: usize) -> Option<Self> {
         let messages = draft.history.tail(folded, folded, draft.history.len());
-        let is_bound =
-            draft.budget.is_refused || cuts::is_bound(draft.live(), folded - draft.start);
+        let form = draft.history.tail_form;
+        let is_bound = draft.budget.is_refused
+            || form == TailForm::Text
+            || cuts::is_bound(draft.live(), folded - draft.start);
         if is_bound && cuts::is_unfinished(draft.live()) {
             return None;
         }
         let (settled, newest) = (cuts::settled(&messages), cuts::newest(&messages));
-        let mut tail =
-            Self { folded, messages, is_bound, settled, newest, older_tokens: 0, newest_tokens: 0 };
+        let mut tail = Self {
+            folded,
+            messages,
+            is_bound,
+            may_clip: form == TailForm::Messages,
+            settled,
+            newest,
+            older_tokens: 0,
+            newest_tokens: 0,
+        };
         (tail.older_tokens, tail.newest_tokens) =
             (tail.size(0..newest), tail.size(newest..tail.messages.len()));
         Some(tail)
@@ -125,7 +136,10 @@ impl Tail {
     ) -> Option<Vec<Message>> {
         let (older, whole) = (&self.messages[start..whole_from], &self.messages[whole_from..]);
         let room = tokens.saturating_sub(total_tokens(whole));
-        let older = clip_messages(older, self.folded + start + 1, room, pointer);
+        let older = match self.may_clip {
+            true => clip_messages(older, self.folded + start + 1, room, pointer),
+            false => older.to_vec(),
+        };
         (total_tokens(&older) <= room + room / 20).then(|| [&older, whole].concat())
     }
 

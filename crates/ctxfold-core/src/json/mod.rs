@@ -219,6 +219,10 @@ impl<'a> Object<'a> {
         self.get(key)?.object()
     }
 
+    pub(crate) fn is_true(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|flag| flag.0 == "true")
+    }
+
     pub(crate) fn items(&self, key: &str) -> Vec<Node<'a>> {
         self.get(key).map(Node::items).unwrap_or_default()
     }

@@ -39,6 +39,8 @@ const SIDE_EFFECT_BYTES: usize = 4096;
 pub(crate) struct Index {
     len: usize,
     pub(crate) step: usize,
+    /// Whether the agent's notes around the opening count as any other notes, and not as part of it.
+    parts_opening_from_notes: bool,
     last_role: Option<Role>,
     /// Whether the last message was the assistant's, with text and no call.
     replied: bool,
@@ -62,6 +64,10 @@ pub(crate) struct Index {
 }
 
 impl Index {
+    pub(super) fn new(parts_opening_from_notes: bool) -> Self {
+        Self { parts_opening_from_notes, ..Self::default() }
+    }
+
     /// How many messages it has read.
     pub(crate) fn len(&self) -> usize {
         self.len
@@ -180,7 +186,8 @@ impl Index {
                 Part::Text(text) => {
                     let text = text.text();
                     let text = without_excerpts(self.inherit(&text).unwrap_or(&text));
-                    let (own, notes) = if self.words.is_opening() {
+                    let (own, notes) = if self.words.is_opening() && !self.parts_opening_from_notes
+                    {
                         (text, Vec::new())
                     } else {
                         split_notes(text)

@@ -37,12 +37,22 @@ impl History {
     }
 
     fn index_so_far(&self) -> Arc<Index> {
-        self.index.clone().and_then(|index| index.downcast().ok()).unwrap_or_default()
+        self.index
+            .clone()
+            .and_then(|index| index.downcast().ok())
+            .unwrap_or_else(|| self.new_index())
     }
 
     /// An index that is not shared is changed without a copy.
     fn take_index(&mut self) -> Arc<Index> {
-        self.index.take().and_then(|index| index.downcast().ok()).unwrap_or_default()
+        self.index
+            .take()
+            .and_then(|index| index.downcast().ok())
+            .unwrap_or_else(|| self.new_index())
+    }
+
+    fn new_index(&self) -> Arc<Index> {
+        Arc::new(Index::new(self.repeats_opening_notes))
     }
 }
 

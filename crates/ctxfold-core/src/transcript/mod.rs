@@ -1,10 +1,14 @@
 //! A conversation in a file, read whatever its format and written back in the same one.
 
+mod builder;
 mod claude_code;
 mod codex;
 mod decode;
+mod handed;
 mod kimi;
 mod log;
+mod opencode;
+mod pi;
 mod recorded;
 mod requests;
 mod values;
@@ -13,6 +17,7 @@ mod write;
 use std::sync::Arc;
 
 pub use decode::decode_text;
+pub use handed::{Changes, Handed, Host};
 pub use kimi::KimiEntry;
 pub use recorded::RecordedPrompt;
 pub use requests::{Calibration, LoggedRequest, LoggedSession};

@@ -4,8 +4,9 @@
 use std::time::{Duration, SystemTime};
 
 use super::{Transcript, kimi};
+use crate::conversation::History;
 use crate::count::Meter;
-use crate::json::Object;
+use crate::json::{Node, Object};
 use crate::wire::total_tokens;
 
 /// Where the reported size grew by another multiple than these of our estimate, the context was rewritten.
@@ -46,18 +47,9 @@ pub struct Calibration {
     pub unlogged: usize,
 }
 
-#[doc(hidden)]
-impl Transcript {
-    /// What an agent's own file says of its session. `None` for any other file.
-    pub fn session(&self) -> Option<LoggedSession> {
-        self.log()
-            .map(|log| log.session.clone())
-            .or_else(|| self.is_kimi().then(|| self.kimi_session()))
-    }
-
-    /// `None` if it is no agent's own file, or has no sizes.
-    pub fn calibration(&self) -> Option<Calibration> {
-        let (history, requests) = (self.full_history(), self.session()?.requests);
+impl Calibration {
+    /// `None` if no request has a size.
+    pub(super) fn of(history: &History, requests: &[LoggedRequest]) -> Option<Self> {
         let sized = Vec::from_iter(
             requests.iter().filter_map(|request| Some((request.len, request.tokens? as f64))),
         );
@@ -70,10 +62,25 @@ impl Transcript {
         }
         let (meter, (len, tokens)) = (Meter::that_saw(estimated, counted), sized.first()?);
         let logged = history.fixed_tokens() + total_tokens(history.before(*len));
-        Some(Calibration {
+        Some(Self {
             meter,
             unlogged: meter.estimate_of_added(*tokens as usize).saturating_sub(logged),
         })
+    }
+}
+
+#[doc(hidden)]
+impl Transcript {
+    /// What an agent's own file says of its session. `None` for any other file.
+    pub fn session(&self) -> Option<LoggedSession> {
+        self.log()
+            .map(|log| log.session.clone())
+            .or_else(|| self.is_kimi().then(|| self.kimi_session()))
+    }
+
+    /// `None` if it is no agent's own file, or has no sizes.
+    pub fn calibration(&self) -> Option<Calibration> {
+        Calibration::of(self.full_history(), &self.session()?.requests)
     }
 
     /// Kimi CLI notes the size before each reply and after it, and no times.
@@ -103,4 +110,14 @@ impl Transcript {
 /// The time of a log's record.
 pub(super) fn time_of(record: &Object) -> Option<SystemTime> {
     humantime::parse_rfc3339(&record.string("timestamp")?).ok()
+}
+
+/// A time that is given as milliseconds since 1970.
+pub(super) fn time_in_milliseconds(number: Option<Node>) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(number?.raw().parse().ok()?))
+}
+
+/// The sum of the counts under these keys.
+pub(super) fn sum_of(usage: &Object, keys: &[&str]) -> usize {
+    keys.iter().filter_map(|key| usage.get(key)?.number()).fold(0, usize::saturating_add)
 }

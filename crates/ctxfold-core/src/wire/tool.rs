@@ -110,6 +110,11 @@ pub(crate) fn is_recall(name: &str) -> bool {
     name == "recall" || (name.contains("ctxfold") && name.ends_with("recall"))
 }
 
+/// A fold names the tool in its own words, so the name must be a plain one.
+pub(crate) fn is_nameable_recall(name: &str) -> bool {
+    is_recall(name) && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b))
+}
+
 /// MCP clients prefix a tool's name with its server's, and some group tools in namespaces.
 fn find_recall(tools: Node, depth: usize) -> Option<String> {
     memchr::memmem::find(tools.raw().as_bytes(), b"recall")?;
@@ -124,8 +129,7 @@ fn find_recall(tools: Node, depth: usize) -> Option<String> {
         let is_ours = name != "recall"
             || function.get("description").is_none()
             || takes("\"query\"") && takes("\"message\"");
-        let is_plain = name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.".contains(&b));
-        (is_recall(&name) && is_ours && is_plain).then(|| name.into_owned())
+        (is_nameable_recall(&name) && is_ours).then(|| name.into_owned())
     })
 }
 

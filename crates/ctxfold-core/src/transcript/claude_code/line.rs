@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use crate::error::Error;
 use crate::json::{Node, Object};
 use crate::transcript::log::is_blank;
+use crate::transcript::requests::sum_of;
 use crate::transcript::unreadable;
 
 pub(super) type Id<'a> = Cow<'a, str>;
@@ -108,7 +109,7 @@ impl<'a> Line<'a> {
             }
             Some(_) => return Err("\"content\" must be text or a list of blocks".into()),
         };
-        let is_sidechain = is_set(&fields, "isSidechain");
+        let is_sidechain = fields.is_true("isSidechain");
         Ok(Self { record, uuid: fields.string("uuid"), parent, kind, blocks, is_sidechain })
     }
 }
@@ -121,7 +122,7 @@ fn kind_of<'a>(record: &Object<'a>) -> (Kind<'a>, Option<Node<'a>>) {
             let message = part("message");
             // Claude Code writes errors and fillers in the assistant's name.
             let is_made_up = message.string("model").is_some_and(|model| model == "<synthetic>");
-            if is_made_up || is_set(record, "isApiErrorMessage") {
+            if is_made_up || record.is_true("isApiErrorMessage") {
                 return (Kind::Other, None);
             }
             (Kind::Reply(Reply::read(&message)), message.get("content"))
@@ -147,7 +148,6 @@ impl<'a> Reply<'a> {
     fn read(message: &Object<'a>) -> Self {
         let usage = message.object("usage").unwrap_or_default();
         let keys = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
-        let counts = keys.into_iter().filter_map(|key| usage.get(key)?.number());
         Self {
             id: message.string("id"),
             model: message.get("model").filter(|model| model.is_string()),
@@ -155,7 +155,7 @@ impl<'a> Reply<'a> {
                 .object("cache_creation")
                 .and_then(|written| written.get("ephemeral_1h_input_tokens")?.number())
                 > Some(0),
-            prompt_tokens: counts.fold(0, usize::saturating_add),
+            prompt_tokens: sum_of(&usage, &keys),
         }
     }
 }
@@ -187,8 +187,4 @@ impl<'a> Block<'a> {
 
 fn ids<'a>(fields: &Object<'a>, key: &str) -> Vec<Id<'a>> {
     fields.items(key).into_iter().filter_map(Node::string).collect()
-}
-
-fn is_set(fields: &Object, key: &str) -> bool {
-    fields.get(key).is_some_and(|flag| flag.raw() == "true")
 }

@@ -1,0 +1,3 @@
+//! opencode's conversations.
+
+pub(super) mod message;

@@ -1,0 +1,3 @@
+//! pi's conversations.
+
+pub(super) mod message;
