@@ -8,6 +8,7 @@ mod models;
 
 #[pyo3::pymodule]
 mod _native {
+    use std::ffi::OsString;
     use std::path::PathBuf;
 
     use ctxfold::internal::client_for;
@@ -30,6 +31,12 @@ mod _native {
     #[pyfunction]
     fn should_auto_compact(tokens: usize, window: usize, ratio: f64, reserve: usize) -> bool {
         ctxfold::should_auto_compact(tokens, window, ratio, reserve)
+    }
+
+    /// Runs the `ctxfold` command in this process, so that the wheel has the engine only once.
+    #[pyfunction]
+    fn run_command(py: Python, arguments: Vec<OsString>, program: PathBuf) -> u8 {
+        py.detach(|| ctxfold_cli::execute(arguments, Some(program)))
     }
 
     /// Makes the store, or says why it cannot be used.

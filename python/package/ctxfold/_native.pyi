@@ -11,6 +11,7 @@ __all__ = [
     "SummaryError",
     "check_store",
     "recall_tool",
+    "run_command",
     "should_auto_compact",
 ]
 
@@ -88,4 +89,5 @@ class Engine:
 
 def check_store(path: str) -> None: ...
 def recall_tool(format: str) -> str: ...
+def run_command(arguments: list[str], program: str) -> int: ...
 def should_auto_compact(tokens: int, window: int, ratio: float, reserve: int) -> bool: ...
