@@ -72,7 +72,9 @@ def start(tmp_path):
 
         def started(agent, *flags, steps=STEPS, window=None):
             task = ["--window", str(window or WINDOWS[agent]), "--steps", str(steps), *flags]
-            session = Session(agent, tmp_path, stack.enter_context(servers.provider(PROVIDER, *task)))
+            session = Session(
+                agent, tmp_path, stack.enter_context(servers.provider(PROVIDER, *task))
+            )
             if agent == "claude":
                 session.command += ["--output-format", "stream-json", "--verbose"]
             session.ctxfold("install", agent)

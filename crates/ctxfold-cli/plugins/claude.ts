@@ -29,7 +29,8 @@ export const register: Register = (on) => {
   // Recall only reads, so it needs no prompt unless a rule or the organisation asks for one.
   on("tool.check", { tool: /^mcp__plugin_ctxfold_ctxfold__recall$/ }, async (_$, e, next) => {
     const verdict = await next(e);
-    const isDefault = verdict.decision === "ask" && !verdict.rule && !verdict.hook && !verdict.ceiling;
+    const isDefault =
+      verdict.decision === "ask" && !verdict.rule && !verdict.hook && !verdict.ceiling;
     return isDefault && !verdict.plugin ? { decision: "allow" } : verdict;
   });
 };
@@ -55,7 +56,8 @@ async function compact($: EngineInterface, e: SessionCompactInput): Promise<Sess
 async function excerpts($: EngineInterface, prompt: string): Promise<string | undefined> {
   if ((await isUnderRun($)) || !mayBeFolded((await $.session.messages())[0])) return undefined;
   const request = await conversation($, undefined);
-  return (await exchange(await host($), { ...request, action: "excerpts", prompt })).excerpts[0]?.text;
+  return (await exchange(await host($), { ...request, action: "excerpts", prompt })).excerpts[0]
+    ?.text;
 }
 
 async function conversation($: EngineInterface, agentId: string | undefined) {
@@ -71,7 +73,9 @@ async function conversation($: EngineInterface, agentId: string | undefined) {
     folder: await $.session.root(),
     window: breakdown?.autoCompactThreshold ?? breakdown?.rawMaxTokens ?? window,
     tokens: isMain ? breakdown?.totalTokens : undefined,
-    recall_tool: isMain ? (await $.tool.list()).find(({ name }) => RECALL.test(name))?.name : undefined,
+    recall_tool: isMain
+      ? (await $.tool.list()).find(({ name }) => RECALL.test(name))?.name
+      : undefined,
   } as const;
 }
 

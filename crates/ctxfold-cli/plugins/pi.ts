@@ -29,7 +29,8 @@ export default function ctxfold(pi: ExtensionAPI): void {
         {
           ...request,
           action: "compact",
-          window: context.model && Math.max(context.model.contextWindow - settings.reserveTokens, 0),
+          window:
+            context.model && Math.max(context.model.contextWindow - settings.reserveTokens, 0),
           tokens: tokensBefore,
           instructions: event.customInstructions,
           model: context.model?.id,
@@ -48,7 +49,9 @@ export default function ctxfold(pi: ExtensionAPI): void {
     }
   });
 
-  pi.on("before_agent_start", async ({ prompt }, context) => {
+  pi.on("before_agent_start", async (event, context) => {
+    if (event.messageType !== "user") return undefined;
+    const { prompt } = event;
     const { request } = conversation(context);
     if (!mayBeFolded(request.messages.find(({ role }) => role !== "system"))) return undefined;
     const window = context.model?.contextWindow;
