@@ -18,23 +18,15 @@ from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.constants import TAG_NOSTREAM
 
-from ctxfold import Compactor, LedgerCompaction, LoopControl, SimpleCompaction, _llm, recall_tool
+from ctxfold import Compactor, LedgerCompaction, LoopControl, SimpleCompaction, _llm
+from ctxfold._adapter import recall_spec, reject_if_cut_off
 from ctxfold._langchain_messages import from_chat, to_chat
 from ctxfold._native import Job
 
 __all__ = ["CompactionMiddleware"]
 
-# Where the integrations say why a reply ended, and their words for an end that came too soon.
+# Where the integrations say why a reply ended.
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
-_EARLY_STOPS = (
-    "length",
-    "max_tokens",
-    "model_context_window_exceeded",
-    "incomplete",
-    "content_filter",
-    "refusal",
-    "safety",
-)
 
 
 @final
@@ -104,8 +96,7 @@ class _Summariser:
 
 def _whole_text(reply: AIMessage) -> str:
     for key in _STOP_KEYS:
-        if (stop := str(reply.response_metadata.get(key)).lower()) in _EARLY_STOPS:
-            raise ValueError(f"the summary was cut off ({stop})")
+        reject_if_cut_off(reply.response_metadata.get(key))
     return str(reply.text)
 
 
@@ -113,7 +104,7 @@ def _recall_tool(compactor: Compactor) -> BaseTool:
     def recall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:  # noqa: ANN401
         return compactor.recall(to_chat(runtime.state["messages"]), **arguments)
 
-    tool = recall_tool("anthropic")
+    name, description, schema = recall_spec()
     return StructuredTool.from_function(
-        recall, name=tool["name"], description=tool["description"], args_schema=tool["input_schema"]
+        recall, name=name, description=description, args_schema=schema
     )
