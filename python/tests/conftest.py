@@ -1,8 +1,14 @@
 import os
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import servers
+
+# The folder of `servers` has an `agents` package too, which would hide the OpenAI Agents SDK.
+E2E = Path(servers.__file__).parent.resolve()
+sys.path.sort(key=lambda entry: Path(entry).resolve() == E2E)
 
 PROGRAM = os.environ.get("CTXFOLD_BIN")
 
@@ -30,3 +36,5 @@ def isolated_environment(monkeypatch):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "LANGCHAIN_", "LANGSMITH_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
