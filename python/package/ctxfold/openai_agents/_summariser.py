@@ -45,7 +45,8 @@ async def _from_chat(model: OpenAIChatCompletionsModel, prompt: str) -> str | No
         model=model.model, messages=[{"role": "user", "content": prompt}]
     )
     reject_if_cut_off(reply.choices[0].finish_reason)
-    return reply.choices[0].message.content
+    text: str | None = reply.choices[0].message.content
+    return text
 
 
 async def _response(model: Model, prompt: str, settings: ModelSettings) -> ModelResponse:
