@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 import servers
