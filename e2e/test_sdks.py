@@ -10,6 +10,8 @@ import pytest
 import servers
 from anthropic import Anthropic
 from anthropic import BadRequestError as AnthropicRefusal
+from google import genai
+from google.genai import types
 from llama_server import Llama
 from openai import BadRequestError as OpenAIRefusal
 from openai import OpenAI
@@ -141,7 +143,29 @@ def work_in_anthropic(url: str) -> str:
             ]
 
 
-@pytest.mark.parametrize("work", [work_in_chat, work_in_responses, work_in_anthropic])
+def work_in_gemini(url: str, stream: bool = False) -> str:
+    bash = types.FunctionDeclaration(name="bash", parameters_json_schema=SCHEMA)
+    config = {"tools": [types.Tool(function_declarations=[bash])], "thinking_config": {}}
+    with genai.Client(api_key="dummy", http_options={"base_url": url}) as client:
+        chat, message = client.chats.create(model=MODEL, config=config), TASK["content"]
+        while True:
+            chunks = list(chat.send_message_stream(message)) if stream else [chat.send_message(message)]
+            calls = [call for chunk in chunks for call in chunk.function_calls or []]
+            if not calls:
+                return "".join(chunk.text or "" for chunk in chunks)
+            [call] = calls
+            output = {"result": shell(call.args)}
+            message = types.Part.from_function_response(name=call.name, response=output)
+
+
+def work_in_gemini_streamed(url: str) -> str:
+    return work_in_gemini(url, stream=True)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [work_in_chat, work_in_responses, work_in_anthropic, work_in_gemini, work_in_gemini_streamed],
+)
 @pytest.mark.parametrize(
     "flags",
     [[], ["--unlisted", "--summary", "500"], ["--summary", "blank"], ["--summary", "slow"]],

@@ -68,6 +68,26 @@ def codex(setup: Setup) -> Launch:
     return Launch([program, "exec", "--skip-git-repo-check", PROMPT], {"TEST_KEY": "dummy"})
 
 
+def gemini_cli(setup: Setup) -> Launch:
+    # It takes an MCP server only from its settings, where the manual has users add ours.
+    recall = {"command": os.environ["CTXFOLD_BIN"], "args": ["mcp"], "trust": True}
+    settings: dict[str, dict[str, object]] = {
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        # The task's steps are all alike, and one of its results is large.
+        "model": {"disableLoopDetection": True},
+        "tools": {"truncateToolOutputThreshold": 100_000},
+        "mcpServers": {"ctxfold": recall},
+    }
+    if setup.window:
+        settings["model"] |= {"compressionThreshold": 0.8 * setup.window / 2**20}
+    setup.write(".gemini/settings.json", json.dumps(settings))
+    env = {"GOOGLE_GEMINI_BASE_URL": setup.url, "GEMINI_API_KEY": "dummy"}
+    flags = ["--model", "test-model", "--skip-trust", "--allowed-tools", "run_shell_command"]
+    return Launch([str(NPM / ".bin/gemini"), *flags, "-p", PROMPT], env)
+
+
 def kimi_cli(setup: Setup) -> Launch:
     program = str(INSTALLED / "kimi-cli/bin/kimi")
     lines = [
@@ -125,6 +145,7 @@ def pi(setup: Setup) -> Launch:
 CLIENTS: dict[str, Callable[[Setup], Launch]] = {
     "claude": claude_code,
     "codex": codex,
+    "gemini": gemini_cli,
     "kimi": kimi_cli,
     "opencode": opencode,
     "pi": pi,

@@ -37,7 +37,7 @@ fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
 fuzz_target!(|input: &[u8]| {
     let Some((window, bytes)) = ctxfold_fuzz::numbered(input) else { return };
     let Ok(body) = str::from_utf8(bytes) else { return };
-    for format in [Format::Chat, Format::Anthropic, Format::Responses] {
+    for format in [Format::Chat, Format::Anthropic, Format::Responses, Format::Gemini] {
         check(format, body, window.into());
     }
 });

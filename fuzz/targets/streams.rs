@@ -15,8 +15,8 @@ static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
 
 /// They are handed their responses, and connect to nothing.
-static CLIENTS: LazyLock<[HttpModel; 3]> = LazyLock::new(|| {
-    [Format::Chat, Format::Anthropic, Format::Responses]
+static CLIENTS: LazyLock<[HttpModel; 4]> = LazyLock::new(|| {
+    [Format::Chat, Format::Anthropic, Format::Responses, Format::Gemini]
         .map(|format| HttpModel::new(format, "http://model.invalid", "model").unwrap())
 });
 
@@ -26,7 +26,7 @@ fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
 
 fuzz_target!(|input: &[u8]| {
     let Some(([api, label, sizes @ ..], body)) = ctxfold_fuzz::split(input) else { return };
-    let client = &CLIENTS[usize::from(*api) % 3];
+    let client = &CLIENTS[usize::from(*api) % CLIENTS.len()];
     let label = ["text/event-stream", "application/json"][usize::from(*label) % 2];
     let (whole, cut) = (|| response(label, body, &[]), || response(label, body, sizes));
 

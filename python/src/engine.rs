@@ -175,13 +175,19 @@ impl Given {
 fn prompt_tokens(usage: &Any) -> PyResult<Option<usize>> {
     let json = encode(usage, || "usage".into())?.text;
     let value: Value = serde_json::from_str(&json).unwrap_or_default();
+    if value.is_u64() {
+        return usage.extract().map(Some);
+    }
+    // Google's SDK names its fields in snake case once they are in a dict.
+    if let Some(count) = ["promptTokenCount", "prompt_token_count"].iter().find_map(|key| value.get(key)) {
+        return Ok(count.as_u64().and_then(|count| count.try_into().ok()));
+    }
     let format = match (value.get("prompt_tokens"), value.get("input_tokens")) {
-        _ if value.is_u64() => return usage.extract().map(Some),
         (Some(_), _) => Format::Chat,
         (_, Some(_)) => Format::Anthropic,
         _ => {
             return Err(PyValueError::new_err(
-                "usage must be a number of tokens, or have prompt_tokens or input_tokens",
+                "usage must be a number of tokens, or have prompt_tokens, input_tokens or prompt_token_count",
             ));
         }
     };

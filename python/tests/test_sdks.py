@@ -6,6 +6,8 @@ from types import MappingProxyType
 
 import pytest
 from anthropic import Anthropic, beta_tool
+from google import genai
+from google.genai import types
 from histories import TASK, assert_finished, is_folded, shell
 from openai import OpenAI, omit
 
@@ -73,7 +75,27 @@ def work_in_anthropic(url, compactor):
             history += [turn, {"role": "user", "content": [result]}]
 
 
-@pytest.mark.parametrize("work", [work_in_chat, work_in_responses, work_in_anthropic])
+def work_in_gemini(url, compactor):
+    history, usage = [types.UserContent(TASK)], None
+    bash = types.FunctionDeclaration(name="bash", parameters_json_schema=SCHEMA)
+    tools = [types.Tool(function_declarations=[bash]), recall_tool("gemini")]
+    config = {"system_instruction": "Be brief.", "tools": tools, "thinking_config": {}}
+    with genai.Client(api_key="dummy", http_options={"base_url": url}) as client:
+        while True:
+            view = plain(compactor.view(history, system="Be brief.", tools=tools, usage=usage))
+            reply = client.models.generate_content(model=MODEL, contents=view, config=config)
+            usage = reply.usage_metadata
+            if not reply.function_calls:
+                return history
+            [call] = reply.function_calls
+            output = {"result": shell(**call.args)}
+            result = types.Part.from_function_response(name=call.name, response=output)
+            history += [reply.candidates[0].content, types.UserContent(result)]
+
+
+@pytest.mark.parametrize(
+    "work", [work_in_chat, work_in_responses, work_in_anthropic, work_in_gemini]
+)
 def test_a_tool_loop_with_signed_thinking_runs_past_the_window(serve, work):
     task = "--steps 30 --step-tokens 600 --large-step 20 --large-tokens 9000"
     provider = serve(f"--window 8000 --signed-thinking {task}")

@@ -39,7 +39,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "URL", env = "CTXFOLD_BASE_URL", hide_env_values = true)]
     base_url: Option<String>,
 
-    /// The provider's API: chat (the default), anthropic or responses
+    /// The provider's API: chat (the default), anthropic, responses or gemini
     #[arg(long, value_name = "API", env = "CTXFOLD_API")]
     api: Option<Format>,
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ctxfold::internal::Recording;
-use ctxfold::{Format, Message, Recall, Store, Transcript};
+use ctxfold::{Message, Recall, Store, Transcript};
 
 use crate::failure::Failure;
 use crate::folder::Folder;
@@ -136,7 +136,7 @@ impl Source {
             .fixed()
             .iter()
             .chain((1..=history.len()).filter_map(|number| history.message(number)));
-        let key = if history.format() == Format::Responses { "input" } else { "messages" };
+        let key = history.format().messages_key();
         let body =
             format!("{{\"{key}\":[{}]}}", Vec::from_iter(messages.map(Message::json)).join(","));
         Transcript::parse(body).map_err(|why| Failure::Failed(why.to_string()))

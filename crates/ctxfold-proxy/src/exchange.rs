@@ -44,10 +44,13 @@ pub(crate) async fn compact(
         let parse = || Request::parse(route.format, text, &proxy.read_cache);
         if is_small { parse() } else { block_in_place(parse) }
     });
-    let Some(request) = request else {
+    let Some(mut request) = request else {
         proxy.metrics.tally().unread += usize::from(route.purpose != Purpose::Count);
         return Ok(pass_back(proxy, parts, target.send(Some(bytes.into())).await?).await);
     };
+    if let Some((_, named)) = route.split(parts.uri.path()).filter(|(_, named)| !named.is_empty()) {
+        request.model = named.into();
+    }
 
     if proxy.settings.config.proxy.shadow {
         let response = target.send(Some(bytes.clone().into())).await?;

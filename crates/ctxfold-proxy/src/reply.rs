@@ -51,8 +51,8 @@ pub(crate) enum Observed {
 pub(crate) struct ReplyWatcher {
     usage: UsageMeter,
     has_reported: bool,
-    /// A compressed reply's encoding and its bytes so far. It is read when it is over.
-    packed: Option<(String, Vec<u8>)>,
+    /// The encoding and the bytes so far of a reply that can be read only when it is over.
+    held: Option<(Option<String>, Vec<u8>)>,
     learn: Box<dyn FnMut(Observed) + Send>,
 }
 
@@ -72,6 +72,10 @@ impl Reply {
                 if may_overflow && encoding.is_none() {
                     reply.read_preamble().await;
                 }
+                return reply;
+            }
+            if status.is_success() && reply.is_list() {
+                reply.error = error_in(&reply.start);
                 return reply;
             }
             if reply.start.len() >= MAX_HELD_BYTES || !reply.read_chunk().await {
@@ -115,10 +119,11 @@ impl Reply {
     /// The reply for the client. Dropping it closes the upstream's connection.
     pub(crate) fn relay(self, mut watcher: Option<ReplyWatcher>) -> Response {
         let encoding = body::encoding(self.response.headers());
-        watcher
-            .iter_mut()
-            .for_each(|watcher| watcher.packed = encoding.clone().map(|name| (name, Vec::new())));
-        if let Some(mut watcher) = watcher.take_if(|_| !self.is_stream() && encoding.is_none()) {
+        let is_held = encoding.is_some() || self.is_list();
+        if let Some(watcher) = watcher.as_mut().filter(|_| is_held) {
+            watcher.held = Some((encoding, Vec::new()));
+        }
+        if let Some(mut watcher) = watcher.take_if(|_| !self.is_stream() && !is_held) {
             watcher.read(&self.start);
         }
         let (status, mut headers) = (self.status(), end_to_end(self.response.headers()));
@@ -129,7 +134,7 @@ impl Reply {
             stream::iter(start.into_iter().chain(broken.map(Err))).chain(response.bytes_stream());
         let chunks = chunks.inspect(move |chunk| {
             if let (Some(watcher), Ok(chunk)) = (&mut watcher, chunk) {
-                match &mut watcher.packed {
+                match &mut watcher.held {
                     Some((_, bytes)) if bytes.len() < MAX_HELD_BYTES => {
                         bytes.extend_from_slice(chunk)
                     }
@@ -172,6 +177,11 @@ impl Reply {
             || self.start.starts_with(b"event:")
     }
 
+    /// Gemini streams a reply as one JSON list, unless it is asked for events.
+    fn is_list(&self) -> bool {
+        self.start.starts_with(b"[")
+    }
+
     /// False at the end.
     async fn read_chunk(&mut self) -> bool {
         match self.response.chunk().await {
@@ -211,7 +221,7 @@ impl ReplyWatcher {
         Self {
             usage: UsageMeter::new(format),
             has_reported: false,
-            packed: None,
+            held: None,
             learn: Box::new(learn),
         }
     }
@@ -238,10 +248,11 @@ impl ReplyWatcher {
 impl Drop for ReplyWatcher {
     fn drop(&mut self) {
         if tokio::runtime::Handle::try_current().is_ok() {
-            let packed = self.packed.take();
-            if let Some(whole) = packed
-                .and_then(|(encoding, bytes)| body::unpack(&encoding, &bytes, 4 * MAX_HELD_BYTES))
-            {
+            let unpacked = |(encoding, bytes): (Option<String>, Vec<u8>)| match encoding {
+                Some(encoding) => body::unpack(&encoding, &bytes, 4 * MAX_HELD_BYTES),
+                None => Some(bytes),
+            };
+            if let Some(whole) = self.held.take().and_then(unpacked) {
                 self.usage.read(&whole);
                 Events::default().feed(&whole, |data| self.usage.read(data));
             }

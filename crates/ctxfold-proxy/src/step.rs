@@ -158,10 +158,8 @@ impl Step {
 
     /// The request's own model, with the caller's credentials.
     pub(crate) fn own_model(&self) -> HttpModel {
-        let model = self
-            .target
-            .for_replies(self.route.suffix)
-            .model(self.route.format, &self.request.model);
+        let model =
+            self.target.for_replies(self.route).model(self.route.format, &self.request.model);
         self.session.budget().window().into_iter().fold(model, HttpModel::max_context_size)
     }
 
@@ -399,7 +397,5 @@ async fn listed_window(
     if request.history.unfolded_tokens().saturating_add(cap) <= LEAST_WINDOW / 2 {
         return None;
     }
-    model
-        .listed_window(|| target.for_replies(route.suffix).model(route.format, &request.model))
-        .await
+    model.listed_window(|| target.for_replies(route).model(route.format, &request.model)).await
 }

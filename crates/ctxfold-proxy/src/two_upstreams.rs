@@ -8,6 +8,7 @@ use crate::upstream::is_api_route;
 /// The first part of a path that only one vendor has, and the start of a key that only one gives out.
 const ANTHROPIC_ROUTES: [&str; 2] = ["messages", "complete"];
 const OPENAI_ROUTES: [&str; 5] = ["chat", "completions", "embeddings", "responses", "threads"];
+const GOOGLE_ROUTES: [&str; 1] = ["v1beta"];
 const ANTHROPIC_KEYS: [&str; 1] = ["sk-ant-"];
 const OPENAI_KEYS: [&str; 3] = ["sk-proj-", "sk-svcacct-", "sk-admin-"];
 
@@ -26,7 +27,9 @@ pub(crate) fn is_for_anthropic(request: &Parts) -> Option<bool> {
     };
     let is_anthropics =
         shows(&ANTHROPIC_ROUTES, &ANTHROPIC_KEYS, "anthropic-") || !keys[1].is_empty();
-    match (is_anthropics, shows(&OPENAI_ROUTES, &OPENAI_KEYS, "openai-")) {
+    let is_mains =
+        shows(&OPENAI_ROUTES, &OPENAI_KEYS, "openai-") || shows(&GOOGLE_ROUTES, &[], "x-goog-");
+    match (is_anthropics, is_mains) {
         (true, true) => None,
         (false, false) => (path.starts_with("/v1/") || is_api_route(path)).then_some(false),
         _ => Some(is_anthropics),
@@ -53,6 +56,8 @@ mod tests {
             ("/v1/chat/completions", ("x-api-key", "sk-ant-1".into()), None),
             ("/v1/chat/completions", ("anthropic-beta", "a".into()), None),
             ("/v1/messages", bearer("sk-proj-1"), None),
+            ("/v1beta/models", ("x-goog-api-key", "any".into()), Some(false)),
+            ("/v1/messages", ("x-goog-api-key", "any".into()), None),
             ("/api/tags", bearer("any"), None),
         ] {
             let request = Request::get(path).header(name, &value).body(()).unwrap();

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
-use ctxfold::internal::http::{client_builder, describe, display_url};
+use ctxfold::internal::http::{client_builder, describe, display_url, for_streams};
 use ctxfold::{Error, Format, HttpModel};
+use ctxfold_core::wire::Route;
 use reqwest::{Client, Url};
 
 use crate::refusal::Refusal;
@@ -16,6 +17,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(900);
 /// The routes that clients ask for with or without `/v1`.
 const API_ROUTES: [&str; 6] =
     ["chat", "completions", "embeddings", "messages", "models", "responses"];
+/// The headers of Anthropic's and Google's SDKs, which put their own version after any base URL.
+const SDK_ADDS_VERSION: [&str; 2] = ["anthropic-version", "x-goog-api-client"];
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
     "keep-alive",
@@ -67,21 +70,22 @@ impl Upstream {
         let mut headers = end_to_end(&request.headers);
         headers.remove(header::HOST);
         headers.remove(header::EXPECT);
+        let adds_version = SDK_ADDS_VERSION.iter().any(|name| request.headers.contains_key(*name));
         Ok(Target {
             client: self.client.clone(),
             method: request.method.clone(),
-            url: self.url(&request.uri, request.headers.contains_key("anthropic-version"))?,
+            url: self.url(&request.uri, adds_version)?,
             headers,
         })
     }
 
     /// Only the path and the query come from the caller, so no request can name another host.
-    fn url(&self, asked: &Uri, is_anthropic: bool) -> Result<Url, Refusal> {
+    fn url(&self, asked: &Uri, adds_version: bool) -> Result<Url, Refusal> {
         let (base, path) = (self.base.path().trim_end_matches('/'), asked.path());
         let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);
         let is_api_route = is_api_route(path);
-        // An Anthropic base URL stops short of its own version, even if a gateway's is in it.
-        let has_version = if is_anthropic || path.starts_with("/v1/messages") {
+        // Such a base URL stops short of its own version, even if a gateway's is in it.
+        let has_version = if adds_version || path.starts_with("/v1/messages") {
             base.rsplit('/').next().is_some_and(is_version)
         } else {
             base.split('/').any(is_version)
@@ -89,8 +93,11 @@ impl Upstream {
         let (root, path) = match path.strip_prefix("/v1").filter(|rest| rest.starts_with('/')) {
             Some(rest) if has_version => (base, rest.to_owned()),
             None if is_api_route && base.is_empty() => (base, format!("/v1{path}")),
-            // Local servers keep their own routes beside /v1.
-            None if !is_api_route => (base.strip_suffix("/v1").unwrap_or(base), path.to_owned()),
+            // Local servers keep their own routes beside /v1, and Gemini's paths have their own version.
+            None if !is_api_route => (
+                base.strip_suffix("/v1").or(base.strip_suffix("/v1beta")).unwrap_or(base),
+                path.to_owned(),
+            ),
             _ => (base, path.to_owned()),
         };
         let mut url = self.base.clone();
@@ -145,11 +152,11 @@ impl Target {
         target
     }
 
-    /// This target without the `suffix` that its path adds to the endpoint for replies.
-    pub(crate) fn for_replies(&self, suffix: &str) -> Self {
-        let mut target = self.clone();
-        target.url.set_path(self.url.path().trim_end_matches(suffix));
-        target
+    /// This target, which is at `route`, at the endpoint for streamed replies.
+    pub(crate) fn for_replies(&self, route: Route) -> Self {
+        let mut url = self.url.clone();
+        url.set_path(self.url.path().trim_end_matches(route.suffix));
+        Self { url: for_streams(route.format, url), ..self.clone() }
     }
 
     /// The caller's model, with the caller's credentials.
@@ -203,6 +210,7 @@ mod tests {
             ("/v1beta/openai?k=1", "/v1/models?a=2", Some("/v1beta/openai/models?k=1&a=2")),
             ("/v1/team/openai", "/v1/responses", Some("/v1/team/openai/responses")),
             ("/v1/team/anthropic", "/v1/messages", Some("/v1/team/anthropic/v1/messages")),
+            ("/v1beta", "/v1beta/models/m:countTokens", Some("/v1beta/models/m:countTokens")),
             ("", "http://elsewhere.test//x", Some("//x")),
             ("/team/v1", "/v1/%2e%2e/../other", None),
         ] {

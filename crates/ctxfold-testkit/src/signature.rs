@@ -13,6 +13,19 @@ pub fn sign(body_so_far: &Value) -> String {
     Signer::after(body_so_far).sign_prefix()
 }
 
+/// Signs a Gemini message: its first call, or else its last part.
+pub(crate) fn sign_gemini_parts(parts: &mut [Value]) {
+    let call = parts.iter().position(|part| part["functionCall"].is_object());
+    let at = call.unwrap_or(parts.len() - 1);
+    parts[at]["thoughtSignature"] = gemini_signature(parts, &parts[at]).into();
+}
+
+/// It covers the message's thoughts and its own part's text, and nothing that came before.
+pub(crate) fn gemini_signature(parts: &[Value], signed: &Value) -> String {
+    let covered = parts.iter().filter(|part| part["thought"] == true).chain([signed]);
+    digest(&String::from_iter(covered.map(|part| string(&part["text"]))))
+}
+
 pub(crate) fn is_thinking(block: &Value) -> bool {
     matches!(string(&block["type"]), "thinking" | "redacted_thinking")
 }

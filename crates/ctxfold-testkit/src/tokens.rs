@@ -75,6 +75,7 @@ pub(crate) fn sections(api: Api, body: &Value) -> impl Iterator<Item = Section<'
         Api::Chat => None,
         Api::Anthropic => body.get("system"),
         Api::Responses => body.get("instructions"),
+        Api::Gemini => body.get("systemInstruction"),
     };
     let bare_input = body.get(api.messages_key()).filter(|input| input.is_string());
     let messages = system.into_iter().chain(bare_input).chain(api.messages(body));
@@ -106,10 +107,12 @@ impl Seen {
     fn visit(&mut self, value: &Value) {
         const MEDIA: &str = "image image_url input_image input_audio input_file file document";
         const VISIBLE: &str = "reasoning_content thinking summary text refusal content \
-                               tool_calls function name arguments output";
+                               tool_calls function name arguments output parts functionCall \
+                               functionResponse";
         match value {
             Value::String(text) if !text.is_empty() => self.texts.push(text.clone()),
             Value::Array(items) => items.iter().for_each(|item| self.visit(item)),
+            Value::Object(fields) if fields.contains_key("inlineData") => self.images += 1,
             Value::Object(_) if MEDIA.split(' ').any(|kind| kind == string(&value["type"])) => {
                 self.images += 1;
             }
@@ -117,7 +120,9 @@ impl Seen {
                 // Responses can define tools in an item.
                 self.texts.extend(list(&value["tools"]).iter().map(crate::json::normal_form));
                 VISIBLE.split(' ').for_each(|key| self.visit(&value[key]));
-                match fields.get("input").or(fields.get("action")) {
+                let response = value["response"].as_object().into_iter().flatten();
+                response.for_each(|(_, output)| self.visit(output));
+                match ["input", "action", "args"].iter().find_map(|key| fields.get(*key)) {
                     Some(input @ Value::Object(_)) => self.texts.push(input.to_string()),
                     Some(input) => self.visit(input),
                     None => {}

@@ -21,13 +21,17 @@ fn misshapen_conversations_are_refused() {
         (Api::Anthropic, "U A(c1) T(c1) T(c1)", "unexpected `tool_use_id`"),
         (Api::Anthropic, "U A(c1) U T(c1)", "immediately after: c1"),
         (Api::Anthropic, "S(cache) U(cache) A(cache) U(cache) A U(cache)", "Found 5"),
+        (Api::Gemini, "U A(c1,c2) T(c1)", "number of function response parts"),
+        (Api::Gemini, "U T(c1)", "immediately after a function call turn"),
+        (Api::Gemini, "A(c1) T(c1)", "immediately after a user turn"),
         (Api::Responses, "U T(c1)", "No tool call found"),
         (Api::Responses, "U A(c1) T(c1) A(c1)", "No tool output found"),
     ] {
         refused(api, &Script::parse(letters).body(api), expected);
     }
     for api in Api::ALL {
-        refused(api, &Script::parse("U A U").text(2, " ").body(api), "empty");
+        let blank = if api == Api::Gemini { "" } else { " " };
+        refused(api, &Script::parse("U A U").text(2, blank).body(api), "empty");
     }
 }
 

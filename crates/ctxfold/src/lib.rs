@@ -108,6 +108,6 @@ pub mod internal {
     pub mod http {
         pub use crate::http::client::{client_builder, describe};
         pub use crate::http::secrets::{classify, classify_event};
-        pub use crate::http::url::{BaseUrl, display_url};
+        pub use crate::http::url::{BaseUrl, display_url, for_streams};
     }
 }

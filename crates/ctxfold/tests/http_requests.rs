@@ -64,7 +64,7 @@ fn base_urls_lead_to_the_endpoint() {
         (Format::Anthropic, "/anthropic/", "/anthropic/v1/messages"),
     ] {
         let base = BaseUrl::parse(format, &format!("https://a.test{base}")).unwrap();
-        assert_eq!(base.endpoint(format).as_str(), format!("https://a.test{endpoint}"));
+        assert_eq!(base.endpoint(format, "m").as_str(), format!("https://a.test{endpoint}"));
     }
     for bad in ["", "localhost:8080", "ftp://me:hunter2@a.test", "http://me:hunter2@"] {
         let error = HttpModel::new(Format::Chat, bad, "m").unwrap_err().to_string();

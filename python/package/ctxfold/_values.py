@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ctxfold._native import Outcome
 
-Format = Literal["chat", "anthropic", "responses"]
+Format = Literal["chat", "anthropic", "responses", "gemini"]
 System = str | Iterable[object] | None
 Tools = Iterable[object] | None
 

@@ -52,6 +52,11 @@ impl EnvFiles {
         }
     }
 
+    /// Adds those of `files` that are there to the ones that the command may load.
+    pub(super) fn add_others(&mut self, files: Vec<PathBuf>) {
+        self.others.extend(files.into_iter().filter(|file| is_no_folder(file)).map(EnvFile::read));
+    }
+
     /// What a program that loads the usual file finds in this variable.
     pub(crate) fn variable(&self, name: &str) -> Option<String> {
         variable(name).or_else(|| self.usual.as_ref()?.value(name).cloned())

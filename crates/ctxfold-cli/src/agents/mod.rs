@@ -5,6 +5,7 @@
 mod claude;
 mod codex;
 mod env_files;
+mod gemini;
 mod kimi;
 mod opencode;
 mod pi;
@@ -30,7 +31,7 @@ use self::private_files::PrivateFiles;
 pub(crate) use self::recall::RecallServer;
 use self::running::Running;
 pub(crate) use self::variables::Api;
-use self::variables::{Destination, VARIABLES};
+use self::variables::{Destination, GEMINI_VARIABLE, VARIABLES};
 use crate::failure::Failure;
 
 /// Programs that start the one named after them, and their subcommands that do so.
@@ -48,6 +49,7 @@ const ASKING_DEADLINE: Duration = Duration::from_secs(60);
 enum Agent {
     Claude,
     Codex,
+    Gemini,
     Kimi,
     Opencode,
     Pi,
@@ -110,13 +112,17 @@ impl<'a> Launch<'a> {
         words: &'a [OsString],
         takeover: Option<Takeover<'_>>,
     ) -> Result<Self, Failure> {
-        let env_files = EnvFiles::of_command(words, !variables::is_any_key_exported());
+        let mut env_files = EnvFiles::of_command(words, !variables::is_any_key_exported());
         let found = find_agent(words);
         let agent = found.map(|(_, agent)| agent);
         let (program, arguments) = words.split_at(found.map_or(1, |(at, _)| at + 1));
+        if agent == Some(Agent::Gemini) {
+            env_files.add_others(gemini::env_files());
+        }
         let Configured { mut urls, in_use, mut left_alone, running, takes_recall } = match agent {
             Some(Agent::Claude) => claude::configured(arguments),
             Some(Agent::Codex) => codex::configured(program, arguments).await?,
+            Some(Agent::Gemini) => gemini::configured(arguments, &env_files),
             Some(Agent::Kimi) => kimi::configured(program, arguments).await?,
             Some(Agent::Opencode) => opencode::configured(program, arguments).await,
             Some(Agent::Pi) => pi::configured(program, arguments).await,
@@ -124,6 +130,9 @@ impl<'a> Launch<'a> {
         };
         for variable in &VARIABLES {
             let place = Place::Variable(variable.name);
+            if left_alone.iter().any(|(other, _)| *other == place) {
+                continue;
+            }
             match variable.destination(agent, urls.remove(&place), &env_files) {
                 Destination::Url(url) => drop(urls.insert(place, url)),
                 Destination::Uncertain(why) => left_alone.push((place, why)),
@@ -192,8 +201,12 @@ impl<'a> Launch<'a> {
                 command.env(opencode::OVERLAY, opencode::overlay(&settings, recall)).args(own)
             }
             Some(Agent::Pi) => command.args(pi::arguments(own, &settings, recall, &mut files)?),
-            None => command.args(own),
+            Some(Agent::Gemini) | None => command.args(own),
         };
+        // Any command may start Gemini CLI, and the variable would change how that logs in.
+        if self.routes.iter().any(|route| route.place == Place::Variable(GEMINI_VARIABLE)) {
+            command.envs(gemini::login_variable(self.agent.map(|_| own), &self.env_files));
+        }
         Ok((command, files))
     }
 
@@ -224,6 +237,7 @@ fn taken_over(
     let spoken = match agent {
         Some(Agent::Claude) => Some(Api::Anthropic),
         Some(Agent::Codex) => Some(Api::OpenAi),
+        Some(Agent::Gemini) => Some(Api::Gemini),
         Some(Agent::Kimi) => Some(Api::Kimi),
         Some(Agent::Opencode | Agent::Pi) | None => None,
     };
@@ -285,6 +299,7 @@ fn find_agent(words: &[OsString]) -> Option<(usize, Agent)> {
     let agent = match name(&words[at]).filter(|_| at == 0 || !is_script(&words[at]))? {
         "claude" | "claude-code" => Agent::Claude,
         "codex" => Agent::Codex,
+        "gemini" | "gemini-cli" => Agent::Gemini,
         "kimi" | "kimi-cli" => Agent::Kimi,
         "opencode" | "opencode-ai" => Agent::Opencode,
         "pi" | "pi-coding-agent" => Agent::Pi,

@@ -78,7 +78,7 @@ pub(super) fn provider_of(api: Api) -> Option<Place> {
     match api {
         Api::OpenAi => Some(Place::Setting("openai".into())),
         Api::Anthropic => Some(Place::Setting("anthropic".into())),
-        Api::Kimi => None,
+        Api::Kimi | Api::Gemini | Api::Vertex | Api::CodeAssist => None,
     }
 }
 

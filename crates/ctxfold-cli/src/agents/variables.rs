@@ -4,6 +4,10 @@ use super::env_files::EnvFiles;
 use super::{Agent, variable};
 
 pub(super) const OPENAI: &str = "https://api.openai.com/v1";
+pub(super) const GEMINI: &str = "https://generativelanguage.googleapis.com";
+pub(super) const GEMINI_VARIABLE: &str = "GOOGLE_GEMINI_BASE_URL";
+pub(super) const VERTEX_VARIABLE: &str = "GOOGLE_VERTEX_BASE_URL";
+pub(super) const CODE_ASSIST_VARIABLE: &str = "CODE_ASSIST_ENDPOINT";
 
 /// A family of clients that share their variables and their keys.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -12,6 +16,12 @@ pub(crate) enum Api {
     OpenAi,
     Anthropic,
     Kimi,
+    Gemini,
+    /// These two speak Gemini's API, with credentials that open more than models.
+    #[value(skip)]
+    Vertex,
+    #[value(skip)]
+    CodeAssist,
 }
 
 pub(super) struct Variable {
@@ -21,7 +31,7 @@ pub(super) struct Variable {
     vendor: Option<(&'static str, &'static [&'static str])>,
 }
 
-pub(super) const VARIABLES: [Variable; 7] = [
+pub(super) const VARIABLES: [Variable; 10] = [
     Variable {
         name: "OPENAI_BASE_URL",
         api: Api::OpenAi,
@@ -38,6 +48,13 @@ pub(super) const VARIABLES: [Variable; 7] = [
     Variable { name: "ANTHROPIC_API_URL", api: Api::Anthropic, vendor: None },
     Variable { name: "KIMI_BASE_URL", api: Api::Kimi, vendor: None },
     Variable { name: "KIMI_MODEL_BASE_URL", api: Api::Kimi, vendor: None },
+    Variable {
+        name: GEMINI_VARIABLE,
+        api: Api::Gemini,
+        vendor: Some((GEMINI, &["GEMINI_API_KEY", "GOOGLE_API_KEY"])),
+    },
+    Variable { name: VERTEX_VARIABLE, api: Api::Vertex, vendor: None },
+    Variable { name: CODE_ASSIST_VARIABLE, api: Api::CodeAssist, vendor: None },
 ];
 
 pub(super) fn is_any_key_exported() -> bool {
@@ -57,7 +74,7 @@ pub(super) enum Destination {
 impl Api {
     /// What its clients expect after the host.
     pub(super) fn path(self) -> &'static str {
-        if self == Self::Anthropic { "" } else { "/v1" }
+        if matches!(self, Self::OpenAi | Self::Kimi) { "/v1" } else { "" }
     }
 }
 
@@ -72,7 +89,7 @@ impl Variable {
         if let Some(url) = variable(self.name) {
             return Destination::Url(url);
         }
-        // The agents that we know load no `.env`, so a project cannot choose where their keys go.
+        // A project must not choose where an agent's key goes, so no `.env` is followed for one.
         let named = if agent.is_some() { configured } else { files.variable(self.name) };
         let destination = named.map_or_else(|| self.default(agent, files), Destination::Url);
         // The programs that an agent runs inherit the variable, and they do load one.
@@ -92,16 +109,19 @@ impl Variable {
         let Some((url, keys)) = self.vendor else { return Destination::Unused };
         let is_set =
             |name: &str| files.variable(name).is_some() || files.disagreeing(name, None).is_some();
+        let has_key = keys.iter().any(|key| files.variable(key).is_some());
         let mut siblings =
             VARIABLES.iter().filter(|other| other.api == self.api && other.name != self.name);
         match (agent, siblings.find(|other| is_set(other.name))) {
             (Some(Agent::Claude), _) if self.api == Api::Anthropic => Destination::Url(url.into()),
-            (Some(Agent::Claude | Agent::Codex | Agent::Kimi | Agent::Pi), _) => {
+            (Some(Agent::Claude | Agent::Codex | Agent::Gemini | Agent::Kimi | Agent::Pi), _) => {
                 Destination::Unused
             }
+            (Some(Agent::Opencode), _) if self.api == Api::Gemini => Destination::Unused,
             // A client that reads both may prefer this one, and would be turned to the vendor.
             (_, Some(other)) => Destination::Uncertain(format!("{} is set instead", other.name)),
-            (None, _) if !keys.iter().any(|key| files.variable(key).is_some()) => {
+            (None, _) if !has_key && self.api == Api::Gemini => Destination::Unused,
+            (None, _) if !has_key => {
                 Destination::Uncertain(format!("neither it nor {} is set", keys[0]))
             }
             (None | Some(Agent::Opencode), None) => Destination::Url(url.into()),

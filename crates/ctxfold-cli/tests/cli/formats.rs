@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn a_request_stays_valid_and_keeps_its_other_fields() {
-    for (api, name) in Api::ALL.into_iter().zip(["chat", "anthropic", "responses"]) {
+    for (api, name) in Api::ALL.into_iter().zip(["chat", "anthropic", "responses", "gemini"]) {
         let mut body = script().field("vendor_field", json!({"a": [1]})).body(api);
         let report = inspected(body.to_string());
         assert_eq!((&report["format"], &report["tool_calls"]), (&json!(name), &json!(8)));

@@ -24,6 +24,8 @@ mod run_agents;
 #[cfg(unix)]
 mod run_destinations;
 #[cfg(unix)]
+mod run_gemini;
+#[cfg(unix)]
 mod run_recall;
 mod saved_files;
 #[cfg(unix)]

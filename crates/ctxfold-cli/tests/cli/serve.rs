@@ -65,13 +65,18 @@ fn each_fold_is_one_log_line_and_outlasts_a_kill() {
 
 #[test]
 fn a_key_that_the_upstream_echoes_reaches_neither_the_log_nor_the_store() {
-    let provider = Provider::builder().respond(|request| match request.body["stream"] == true {
+    [Api::Chat, Api::Gemini].into_iter().for_each(assert_key_stays_out);
+}
+
+fn assert_key_stays_out(api: Api) {
+    let provider = Provider::builder().respond(|request| match request.is_streamed() {
         true => Answer::error(403, format!("{KEY} may not write summaries")),
         false => Answer::text("ok"),
     });
     let place = Workplace::with(provider.start());
     let (mut server, url) = serve(&place, &[]);
-    script().prefixes().for_each(|step| drop(post(&format!("{url}?key={KEY}"), Api::Chat, &step)));
+    let url = url.replace(Api::Chat.path(), api.path());
+    script().prefixes().for_each(|step| drop(post(&format!("{url}?key={KEY}"), api, &step)));
     server.word_after("may not write summaries");
     assert!(!stop(server).contains(KEY));
 
@@ -256,5 +261,9 @@ fn each_api_and_its_key_go_to_their_own_upstream() {
         )
     };
     assert!(keys(&anthropic).into_iter().eq(["Bearer key-Anthropic"]));
-    assert!(keys(&place.provider).into_iter().eq(["Bearer key-Chat", "Bearer key-Responses"]));
+    assert!(keys(&place.provider).into_iter().eq([
+        "Bearer key-Chat",
+        "Bearer key-Gemini",
+        "Bearer key-Responses"
+    ]));
 }

@@ -1,5 +1,6 @@
 //! A conversation: its history, the record of a fold, and the view that the two give.
 
+pub(crate) mod answers;
 pub(crate) mod cuts;
 mod edited;
 pub(crate) mod excerpts;

@@ -1,7 +1,8 @@
 //! Every call has its result and every result its call. Interrupted agents leave histories where
 //! that is not so, and a provider refuses them on every later request.
 
-use crate::text::{fenced, fingerprint};
+use super::answers::unanswered;
+use crate::text::fenced;
 use crate::wire::part::Part;
 use crate::wire::{Message, Role, ToolCall, ToolResult};
 
@@ -67,12 +68,8 @@ pub(crate) fn pending_calls(messages: &[Message]) -> Vec<ToolCall> {
         messages.iter().rposition(|m| m.role() != role).map_or(0, |at| at + 1)
     };
     let (rest, results) = messages.split_at(last_of(Role::Tool, messages));
-    let mut calls: Vec<ToolCall> =
-        rest[last_of(Role::Assistant, rest)..].iter().flat_map(Message::tool_calls).collect();
-    for id in results.iter().flat_map(|result| &result.shape.results) {
-        calls.iter().position(|call| fingerprint(&call.id) == *id).map(|at| calls.remove(at));
-    }
-    calls
+    let calls = rest[last_of(Role::Assistant, rest)..].iter().flat_map(Message::tool_calls);
+    unanswered(calls.collect(), results)
 }
 
 /// Takes the calls that `message` answers out of `open`; its other results become text.
@@ -117,8 +114,8 @@ fn close(messages: &mut Vec<Message>, turn: std::ops::Range<usize>, mut open: Ve
     let format = messages[0].format();
     let (mut plain, mut closers) = (Vec::new(), Vec::new());
     for message in &messages[turn.clone()] {
-        for call in message.tool_calls() {
-            let Some(at) = open.iter().position(|id| *id == fingerprint(&call.id)) else {
+        for call in unanswered(message.tool_calls(), &messages[turn.end..]) {
+            let Some(at) = open.iter().position(|id| *id == format.call_key(&call.id)) else {
                 continue;
             };
             if message.ties().still_running.contains(&open.remove(at)) {
@@ -134,7 +131,7 @@ fn close(messages: &mut Vec<Message>, turn: std::ops::Range<usize>, mut open: Ve
     closers.extend(Message::tool_results(format, &plain));
     match (messages.get_mut(turn.end), closers.first()) {
         (Some(results), Some(closer)) if format.wire().results_share_a_message() => {
-            *results = results.after(closer);
+            *results = results.with_results(closer);
         }
         _ => messages.extend(closers),
     }

@@ -2,9 +2,10 @@
 //! read with "unchanged", or keep a citation, when what those point at is no longer in view.
 
 use crate::conversation::History;
+use crate::conversation::answers::calls_of;
 use crate::json::{Node, quote, splice};
 use crate::wire::gist::output_of;
-use crate::wire::part::{Outcome, Part};
+use crate::wire::part::{Outcome, Part, results};
 use crate::wire::tool::is_stub;
 use crate::wire::{Message, ToolCall};
 
@@ -38,10 +39,13 @@ impl History {
     ) -> Message {
         let (earlier, message) = (self.before(position), &self.since(position)[0]);
         let mut edits = Vec::new();
-        for part in message.parts() {
-            let Part::Result(stub) = &part else { continue };
+        let parts = message.parts();
+        for (stub, asked) in results(&parts).zip(calls_of(message, earlier.iter().rev())) {
             let ([Part::Text(own)], true) = (&stub.content[..], is_stub(stub)) else { continue };
-            let Some((at, text)) = original(stub, earlier) else { continue };
+            let Some((back, asked)) = asked else { continue };
+            let Some((at, text)) = original(stub, &asked, earlier.len() - 1 - back, earlier) else {
+                continue;
+            };
             let source = (self.released() + at + 1, text);
             if source.0 <= folded && !restored.contains(&source) {
                 let (number, text) = &source;
@@ -60,17 +64,21 @@ impl History {
     }
 }
 
-/// The latest full result of the call that `stub` answers, with its position in `earlier`. Failing
+/// The latest full result of the call `asked`, which `stub` answers, with its position in `earlier`. Failing
 /// that, it is the result of a call to the same tool about the same file.
-fn original(stub: &Outcome, earlier: &[Message]) -> Option<(usize, String)> {
+fn original(
+    stub: &Outcome,
+    asked: &ToolCall,
+    asked_at: usize,
+    earlier: &[Message],
+) -> Option<(usize, String)> {
     let calls = |end: usize| {
         let numbered = earlier[..end].iter().enumerate().rev();
         numbered
             .flat_map(|(at, message)| message.tool_calls().into_iter().map(move |call| (at, call)))
     };
-    let (asked_at, asked) = calls(earlier.len()).find(|(_, call)| call.id == stub.id)?;
     // A call with long arguments writes, and its result is about that call alone.
-    let about = subject(&asked).filter(|_| asked.arguments.len() <= MAX_READ_BYTES);
+    let about = subject(asked).filter(|_| asked.arguments.len() <= MAX_READ_BYTES);
     let mut similar = None;
     for (at, call) in calls(asked_at) {
         let is_same = (&call.name, &call.arguments) == (&asked.name, &asked.arguments);
@@ -90,14 +98,16 @@ fn original(stub: &Outcome, earlier: &[Message]) -> Option<(usize, String)> {
 }
 
 fn full_result(call: &ToolCall, messages: &[Message], asked_at: usize) -> Option<(usize, String)> {
-    let id = crate::text::fingerprint(&call.id);
-    let at = (asked_at..messages.len()).find(|at| messages[*at].shape.results.contains(&id))?;
-    messages[at].parts().iter().find_map(|part| match part {
-        Part::Result(result) if result.id == call.id && !result.failed && !is_stub(result) => {
-            Some((at, result.text().into_owned()))
-        }
-        _ => None,
-    })
+    let key = messages[asked_at].format().call_key(&call.id);
+    let at = (asked_at..messages.len()).find(|at| messages[*at].shape.results.contains(&key))?;
+    let (parts, calls) =
+        (messages[at].parts(), calls_of(&messages[at], messages[..at].iter().rev()));
+    let is_it =
+        |asked: &Option<(usize, ToolCall)>| asked.as_ref().is_some_and(|(_, own)| own == call);
+    let (result, _) = results(&parts)
+        .zip(calls)
+        .find(|(result, asked)| is_it(asked) && !result.failed && !is_stub(result))?;
+    Some((at, result.text().into_owned()))
 }
 
 fn subject(call: &ToolCall) -> Option<String> {

@@ -26,7 +26,11 @@ impl Request {
     /// it, or its provider holds part of its history.
     pub fn parse(format: Format, source: Arc<String>, cache: &ReadCache) -> Option<Self> {
         let key = format.wire().messages_key();
-        let (body, entries) = Object::around_items(&source, key)?;
+        let (mut body, mut entries) = Object::around_items(&source, key)?;
+        let model = body.string("model").unwrap_or_default().into_owned();
+        if let Some(inner) = format.wire().unwrapped(&body) {
+            (body, entries) = Object::around_items(inner.raw(), key)?;
+        }
         let terms =
             Some(format.wire().terms(&body)).filter(|terms| !terms.continues_held_history)?;
         let list =
@@ -41,7 +45,6 @@ impl Request {
             history.push(message.ok()?).ok()?;
         }
         let envelope = Envelope::read(&source, &body, list, format);
-        let model = body.string("model").unwrap_or_default().into_owned();
         Some(Self { source, envelope, has_addition: false, model, terms, history })
     }
 

@@ -41,7 +41,8 @@ pub(crate) fn clip_messages(
         return messages.to_vec();
     }
     let mut pieces = Vec::new();
-    for (at, message) in messages.iter().enumerate() {
+    for (at, message) in messages.iter().enumerate().filter(|(_, m)| m.format().wire().may_clip(m))
+    {
         let notable = if message.role() == Role::User { unusual_sentences } else { error_lines };
         let mut parts = message.parts();
         parts.retain(|part| !message.is_for_program(part));
@@ -68,7 +69,14 @@ pub(crate) fn clip_messages(
     for Piece { message: at, node, kind, .. } in cut {
         let (message, pointer) = (&messages[at], pointer.to(first + at));
         let shorter = match kind {
-            Kind::Text(notable) => quote(&clip_text(&node.text(), cap, &pointer, notable)),
+            Kind::Text(notable) => {
+                let text = clip_text(&node.text(), cap, &pointer, notable).to_string();
+                if node.is_string() {
+                    quote(&text)
+                } else {
+                    message.format().wire().clipped_data(&text)
+                }
+            }
             Kind::Media(kind) => {
                 message.format().wire().text_block(&format!("[{kind} left out; {pointer}]"))
             }
@@ -92,8 +100,7 @@ fn collect<'a>(parts: &[Part<'a>], message: usize, notable: Notable, pieces: &mu
                 pieces.extend(nodes.iter().map(|node| text(*node, Kind::Text(notable))));
             }
             Part::Document(parts) => collect(parts, message, notable, pieces),
-            // Text cannot stand in for a computer call's screenshot.
-            Part::Media(media) if media.block.raw().contains("\"computer_screenshot\"") => {}
+            Part::Media(media) if media.is_fixed => {}
             Part::Result(result) => collect(&result.content, message, notable, pieces),
             Part::Media(media) => {
                 let kind = Kind::Media(media.kind);

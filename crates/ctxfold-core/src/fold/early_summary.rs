@@ -92,7 +92,10 @@ impl Request {
         budget: &Budget,
     ) -> Option<String> {
         let (history, format) = (&self.history, self.history.format());
-        let body = Object::parse(&self.source).ok().filter(is_free_to_answer)?;
+        let (wire, outer) = (format.wire(), Object::parse(&self.source).ok()?);
+        let body = wire.unwrapped(&outer).and_then(Node::object).unwrap_or(outer);
+        let body =
+            Some(body).filter(|body| is_free_to_answer(body) && wire.is_free_to_answer(body))?;
         let (thinking, window) = (self.output_cap().thinking, known_room(budget)?);
         let free = window.checked_sub(share(budget.count(history), 1.05))?;
         let least_cap = order.tokens + thinking.unwrap_or(0);
@@ -108,18 +111,18 @@ impl Request {
         let marked = unsettled.iter().rfind(|message| message.shape.cache_marker.is_some());
         let last = last.marked_like(marked);
         match last.role() {
-            Role::Tool if format.wire().results_share_a_message() => view.push(
-                last.with_blocks(&[last.blocks(), vec![format.wire().text_block(&ask)]].concat()),
-            ),
+            Role::Tool if wire.results_share_a_message() => {
+                view.push(last.with_blocks(&[last.blocks(), vec![wire.text_block(&ask)]].concat()))
+            }
             _ => view.extend([last, Message::user(format, &ask)]),
         }
         let cap = cap.to_string();
-        let caps = format.wire().output_cap_keys().iter().filter(|key| body.get(key).is_some());
+        let caps = wire.output_cap_keys().iter().filter(|key| body.get(key).is_some());
         let mut changes: Vec<(&str, &str)> = caps.map(|key| (*key, cap.as_str())).collect();
-        changes.push(("stream", "true"));
+        changes.extend(wire.stream_endpoint().is_none().then_some(("stream", "true")));
         changes.extend(body.get("store").map(|_| ("store", "false")));
         changes.extend(
-            (format.wire().forbids_tools_in_summaries() && body.get("tools").is_some())
+            (wire.forbids_tools_in_summaries() && body.get("tools").is_some())
                 .then_some(("tool_choice", "\"none\"")),
         );
         let set = |body: String, (key, value): (&str, &str)| {

@@ -114,11 +114,13 @@ impl<'a> SimplePlan<'a> {
         let user_follows =
             history.since(fold.cut).first().is_some_and(|first| first.role() == Role::User);
         fold.note = match role {
-            SummaryRole::User => Some(draft.user_message(&text, &words.media)),
-            SummaryRole::System => {
+            SummaryRole::System if history.format().wire().has_system_messages() => {
                 fold.carried.insert(0, Message::system(history.format(), &text));
                 (!user_follows || !words.media.is_empty())
                     .then(|| draft.user_message(GO_ON, &words.media))
+            }
+            SummaryRole::User | SummaryRole::System => {
+                Some(draft.user_message(&text, &words.media))
             }
         };
         // Closing abandoned calls can add to the tail.

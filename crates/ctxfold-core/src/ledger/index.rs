@@ -17,13 +17,14 @@ use super::observe::oversized::bounded;
 use super::observe::record::{Kind, Passage, Record, Source};
 use super::observe::remarks::{RemarkKind, Remarks};
 use super::observe::words::{Speaker, Word, Words};
+use crate::conversation::answers::answered;
 use crate::conversation::passages::plain_name;
 use crate::conversation::standing::StandingMessages;
 use crate::conversation::{fold_text, without_excerpts};
 use crate::text::tags::split_notes;
 use crate::text::{fingerprint, one_line};
 use crate::wire::part::{Part, plain_text};
-use crate::wire::{Message, Role};
+use crate::wire::{Format, Message, Role};
 
 /// The ledger looks back over this many calls and remarks, and this much of their text. Older
 /// ones would not rank high enough to be shown.
@@ -157,7 +158,8 @@ impl Index {
     }
 
     fn absorb_user(&mut self, message: &Message, parts: &[Part]) {
-        let in_text = self.take_open(None);
+        let in_text =
+            self.open.iter().position(|call| call.id.is_none()).map(|at| self.open.remove(at));
         let follows_assistant =
             message.role() == Role::User && self.last_role == Some(Role::Assistant);
         if follows_assistant && self.absorb_output_in_text(&plain_text(parts), in_text) {
@@ -180,7 +182,7 @@ impl Index {
         for part in parts {
             match part {
                 Part::Result(result) => {
-                    let call = self.take_open(Some(&result.id));
+                    let call = self.take_open(message.format(), &result.id);
                     self.answer(call, &bounded(result.text()), result.failed);
                 }
                 Part::Text(text) => {
@@ -274,11 +276,12 @@ impl Index {
     }
 
     /// Ids get reused, so a result answers the nearest call that has its id.
-    fn take_open(&mut self, id: Option<&str>) -> Option<Arc<OpenCall>> {
-        let latest =
-            self.open.iter().filter(|call| call.id.as_deref() == id).map(|call| call.step).max()?;
-        let at =
-            self.open.iter().position(|call| call.id.as_deref() == id && call.step == latest)?;
+    fn take_open(&mut self, format: Format, id: &str) -> Option<Arc<OpenCall>> {
+        let key = |id| format.wire().pairing_key(id);
+        let latest = self.open.iter().rfind(|call| call.id.as_deref().map(key) == Some(key(id)))?;
+        let of_step = self.open.iter().enumerate().filter(|(_, call)| call.step == latest.step);
+        let mut ids = of_step.filter_map(|(at, call)| Some((at, call.id.as_deref()?)));
+        let (at, _) = ids.nth(answered(format, id, ids.clone().map(|(_, id)| id))?)?;
         Some(self.open.remove(at))
     }
 

@@ -121,7 +121,7 @@ fn close_last_calls(format: Format, live: &mut Vec<Message>) {
     let wire = format.wire();
     let (mut plain, mut closers) = (Vec::new(), Vec::new());
     for call in pairing::pending_calls(live) {
-        let id = crate::text::fingerprint(&call.id);
+        let id = format.call_key(&call.id);
         let caller = live.iter().rfind(|message| message.shape.calls.contains(&id));
         let result = ToolResult::interrupted(call.id);
         match caller.and_then(|caller| wire.special_result(&caller.fields(), &result)) {

@@ -31,7 +31,7 @@ use crate::wire::envelope::Envelope;
 use crate::wire::{Format, Message};
 
 /// The fields under which files keep their messages.
-const MESSAGE_KEYS: [&str; 4] = ["messages", "input", "traj", "history"];
+const MESSAGE_KEYS: [&str; 5] = ["messages", "input", "contents", "traj", "history"];
 const FORMATS: &str = "expected a request body, a list of messages, or one message on each line";
 
 /// A transcript file: a request body, a list of messages, JSON Lines, an object with its messages
@@ -206,7 +206,10 @@ impl Transcript {
     #[doc(hidden)]
     pub fn system_prompt(&self) -> String {
         let body = self.envelope().and_then(|_| Object::parse(self.source.trim()).ok());
-        let in_body = body.and_then(|body| body.get("system").or(body.get("instructions")));
+        let in_body = body.and_then(|body| {
+            let own = self.history.format().wire().system_prompt(&body);
+            own.or(body.get("system")).or(body.get("instructions"))
+        });
         let in_log =
             self.log().and_then(|log| log.settings.instructions.as_deref()).map(Node::trusted);
         let in_record = self.records.iter().find_map(|record| {

@@ -2,14 +2,7 @@
 //! clash, and gateways mix them, so one reader serves all.
 
 use crate::json::{Node, Object};
-use crate::wire::part::{
-    Call, IMAGE_TOKENS, MAX_GUESSED_TOKENS, Media, Outcome, Part, Reasoning, Seal,
-};
-
-/// A PDF page is about 60 kB of base64 and 2,000 tokens.
-const DOCUMENT_BYTES_PER_TOKEN: usize = 30;
-/// A second of compressed sound is about 20 kB of base64 and 30 tokens.
-const RECORDING_BYTES_PER_TOKEN: usize = 600;
+use crate::wire::part::{Call, Media, MediaKind, Outcome, Part, Reasoning, Seal};
 
 pub(super) fn read_content(content: Option<Node>) -> Result<Vec<Part>, String> {
     match content {
@@ -62,10 +55,7 @@ pub(super) fn read_block(node: Node) -> Part {
 }
 
 fn known_block<'a>(node: Node<'a>, block: &Object<'a>) -> Option<Part<'a>> {
-    let media = |kind, tokens: usize| Part::Media(Media { block: node, kind, tokens });
-    let by_size = |bytes_per_token: usize| {
-        (node.raw().len() / bytes_per_token).clamp(IMAGE_TOKENS, MAX_GUESSED_TOKENS)
-    };
+    let media = |kind| Part::Media(Media::of(kind, node));
     let text = |key| block.get(key).filter(|text| text.is_string());
     let signed = |text_key, seal_key| {
         let seal = block.string(seal_key).filter(|seal| !seal.is_empty());
@@ -94,18 +84,19 @@ fn known_block<'a>(node: Node<'a>, block: &Object<'a>) -> Option<Part<'a>> {
             failed: block.get("is_error").is_some_and(|flag| flag.raw() == "true"),
             is_running: block.string("status").is_some_and(|status| status == "running"),
         }),
-        "image" | "image_url" | "input_image" | "computer_screenshot" => {
-            media("image", IMAGE_TOKENS)
+        "image" | "image_url" | "input_image" => media(MediaKind::Image),
+        "computer_screenshot" => {
+            Part::Media(Media { is_fixed: true, ..Media::of(MediaKind::Image, node) })
         }
         "document" if is_text_document(block) => {
             let source = block.object("source")?;
             document(block, source.get("data").or(source.get("content"))?)?
         }
         "search_result" => document(block, block.get("content")?)?,
-        "document" | "file" | "input_file" => media("file", by_size(DOCUMENT_BYTES_PER_TOKEN)),
-        "audio" | "input_audio" | "audio_url" => media("audio", by_size(RECORDING_BYTES_PER_TOKEN)),
-        "media" => media("file", by_size(RECORDING_BYTES_PER_TOKEN)),
-        "video" | "video_url" => media("video", by_size(RECORDING_BYTES_PER_TOKEN)),
+        "document" | "file" | "input_file" => media(MediaKind::Document),
+        "audio" | "input_audio" | "audio_url" => media(MediaKind::Audio),
+        "media" => media(MediaKind::Unknown),
+        "video" | "video_url" => media(MediaKind::Video),
         _ => return None,
     })
 }

@@ -14,15 +14,30 @@ pub type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 /// How one API's requests are written, and its replies read.
 pub trait Client: Sync {
-    /// The endpoint, under the base URL.
-    fn path(&self) -> &'static str;
+    /// What the paths of this model's endpoints start with, under the base URL.
+    fn path(&self, model: &str) -> String;
 
-    /// The endpoints under that one which take a conversation too.
-    fn side_paths(&self) -> &'static [(&'static str, Purpose)] {
-        &[]
+    /// The base of a path that ends as [`Client::path`] does, and the model if the path names it.
+    fn split_path<'a>(&self, path: &'a str) -> Option<(&'a str, &'a str)> {
+        Some((path.strip_suffix(&self.path(""))?.strip_suffix('/')?, ""))
     }
 
-    /// Whether its SDKs put `/v1` after any base URL, so that those come without one.
+    /// What each endpoint that takes a conversation adds to that path.
+    fn suffixes(&self) -> &'static [(&'static str, Purpose)] {
+        &[("", Purpose::Reply)]
+    }
+
+    /// The endpoint for streams, if a request does not ask for one in its body.
+    fn stream_endpoint(&self) -> Option<StreamEndpoint> {
+        None
+    }
+
+    /// The version that its paths start with.
+    fn version(&self) -> &'static str {
+        "v1"
+    }
+
+    /// Whether its SDKs put the version after any base URL, so that those come without one.
     fn adds_version_to_base_url(&self) -> bool {
         false
     }
@@ -48,6 +63,11 @@ pub trait Client: Sync {
     /// A tool's definition.
     fn tool(&self, tool: &ToolSpec) -> Value;
 
+    /// The field of a reply that holds its usage.
+    fn usage_key(&self) -> &'static str {
+        "usage"
+    }
+
     /// Adds what a `usage` object says to `meter`.
     fn read_usage(&self, usage: &Value, meter: &mut UsageMeter);
 
@@ -69,6 +89,15 @@ pub fn client_for(format: Format) -> &'static dyn Client {
     format.wire()
 }
 
+/// How a request's URL asks for a stream of events.
+#[derive(Clone, Copy, Debug)]
+pub struct StreamEndpoint {
+    /// What it adds to [`Client::path`].
+    pub suffix: &'static str,
+    /// The name and value of its query parameter.
+    pub parameter: (&'static str, &'static str),
+}
+
 /// Why a conversation is sent to a provider.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
@@ -87,20 +116,24 @@ pub struct Route {
     pub format: Format,
     /// What it does with the conversation.
     pub purpose: Purpose,
-    /// What its path adds to that of the endpoint for replies.
+    /// What its path adds to [`Client::path`].
     pub suffix: &'static str,
+}
+
+impl Route {
+    /// The base of `path`, which ends in this endpoint, and the model if the path names it.
+    pub fn split<'a>(&self, path: &'a str) -> Option<(&'a str, &'a str)> {
+        self.format.wire().split_path(path.trim_end_matches('/').strip_suffix(self.suffix)?)
+    }
 }
 
 /// The endpoint that this path ends in.
 pub fn route_at_path(path: &str) -> Option<Route> {
-    let of_format = |format: Format| {
-        let mut ends = format.wire().side_paths().iter().chain(&[("", Purpose::Reply)]);
-        ends.find_map(|&(suffix, purpose)| {
-            let start = path.strip_suffix(suffix)?.strip_suffix(format.wire().path())?;
-            start.ends_with('/').then_some(Route { format, purpose, suffix })
-        })
+    let routes = |format: Format| {
+        let suffixes = format.wire().suffixes().iter();
+        suffixes.map(move |&(suffix, purpose)| Route { format, purpose, suffix })
     };
-    Format::ALL.into_iter().find_map(of_format)
+    Format::ALL.into_iter().flat_map(routes).find(|route| route.split(path).is_some())
 }
 
 /// Builds a reply from its pieces.

@@ -7,7 +7,8 @@ use crate::wire::part::Part;
 impl Message {
     /// Its content as JSON blocks; a string counts as one text block.
     pub(crate) fn blocks(&self) -> Vec<String> {
-        match self.fields().get("content") {
+        match self.fields().get(self.format().wire().content_key()) {
+            Some(only) if only.is_object() => vec![only.raw().into()],
             Some(list) if list.is_array() => list.items().iter().map(|b| b.raw().into()).collect(),
             Some(text) if !text.text().trim().is_empty() => {
                 vec![self.format().wire().text_block(&text.text())]
@@ -17,7 +18,12 @@ impl Message {
     }
 
     pub(crate) fn with_blocks(&self, blocks: &[String]) -> Self {
-        Self::built(self.format(), self.fields().with("content", Some(&array(blocks))))
+        Self::built(self.format(), self.json_with_blocks(blocks))
+    }
+
+    /// This message with the results in `more` after its own, and before all else.
+    pub(crate) fn with_results(&self, more: &Self) -> Self {
+        Self::built(self.format(), self.json_with_after_results(&self.parts(), more.blocks()))
     }
 
     /// This message with `text`, which takes `tokens`, ahead of its own words and after any results.
@@ -28,15 +34,7 @@ impl Message {
                 let joined = quote(&format!("{text}\n\n{}", own.text()));
                 splice(self.json(), vec![(own.span_in(self.json()), joined)])
             }
-            _ => {
-                let mut blocks = self.blocks();
-                let results = parts.iter().rposition(|part| matches!(part, Part::Result(_)));
-                blocks.insert(
-                    results.map_or(0, |at| at + 1).min(blocks.len()),
-                    wire.text_block(text),
-                );
-                self.fields().with("content", Some(&array(&blocks)))
-            }
+            _ => self.json_with_after_results(&parts, vec![wire.text_block(text)]),
         };
         self.grown(json, tokens)
     }
@@ -52,5 +50,17 @@ impl Message {
             return Self::built(self.format(), splice(self.json(), vec![edit]));
         }
         self.with_blocks(&[first.blocks(), self.blocks()].concat())
+    }
+
+    fn json_with_after_results(&self, parts: &[Part], added: Vec<String>) -> String {
+        let mut blocks = self.blocks();
+        let last = parts.iter().rposition(|part| matches!(part, Part::Result(_)));
+        let at = last.map_or(0, |at| at + 1).min(blocks.len());
+        blocks.splice(at..at, added);
+        self.json_with_blocks(&blocks)
+    }
+
+    fn json_with_blocks(&self, blocks: &[String]) -> String {
+        self.fields().with(self.format().wire().content_key(), Some(&array(blocks)))
     }
 }

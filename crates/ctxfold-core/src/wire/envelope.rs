@@ -86,7 +86,7 @@ impl Envelope {
 
     /// The size of what the body tells the model apart from its messages and tools.
     pub(crate) fn system_tokens(body: &Object, format: Format) -> usize {
-        let system = format.wire().system_key().and_then(|key| body.get(key));
+        let system = format.wire().system_prompt(body);
         let schemas =
             ["response_format", "text", "output_config"].iter().filter_map(|key| body.get(key));
         system.into_iter().chain(schemas).map(prompt_tokens).sum()

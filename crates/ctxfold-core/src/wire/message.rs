@@ -5,8 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::error::Error;
-use crate::json::{self, MAX_DEPTH, Node, Object, object, quote};
-use crate::text::fingerprint;
+use crate::json::{self, MAX_DEPTH, Node, Object};
 use crate::wire::gist::Gist;
 use crate::wire::part::{MESSAGE_TOKENS, Part, Reasoning, Seal, plain_text};
 use crate::wire::ties::{Standing, Ties};
@@ -44,7 +43,7 @@ pub(crate) struct Shape {
     tokens: usize,
     /// The share of `tokens` that a provider may not bill: reasoning and media.
     uncertain_tokens: usize,
-    /// Fingerprints of the ids of its calls, and of the calls that it answers.
+    /// The keys of its calls, and of the calls that it answers.
     pub(crate) calls: Box<[u64]>,
     pub(crate) results: Box<[u64]>,
     pub(crate) reasons: bool,
@@ -83,7 +82,7 @@ impl Message {
         Self::plain(format, "system", text)
     }
 
-    /// The messages that answer a turn's calls: one for Anthropic, else one for each result.
+    /// The messages that answer a turn's calls: one for Anthropic and Gemini, else one for each result.
     pub fn tool_results(format: Format, results: &[ToolResult]) -> Vec<Self> {
         if results.is_empty() {
             return Vec::new();
@@ -209,7 +208,7 @@ impl Message {
         let (mut shape, mut ties) = (Shape::clone(&self.shape), self.ties().clone());
         for part in self.parts() {
             let Part::Result(result) = &part else { continue };
-            let id = fingerprint(&result.id);
+            let id = self.format().call_key(&result.id);
             if calls.contains(&id) && !ties.of_program.contains(&id) {
                 shape.tokens -= part.tokens();
                 shape.uncertain_tokens -= part.uncertain_tokens();
@@ -222,7 +221,7 @@ impl Message {
 
     /// Whether this part of it is a result that only a program reads.
     pub(crate) fn is_for_program(&self, part: &Part) -> bool {
-        matches!(part, Part::Result(result) if self.ties().of_program.contains(&fingerprint(&result.id)))
+        matches!(part, Part::Result(result) if self.ties().of_program.contains(&self.format().call_key(&result.id)))
     }
 
     pub(crate) fn fields(&self) -> Object<'_> {
@@ -235,7 +234,7 @@ impl Message {
     }
 
     fn plain(format: Format, role: &str, text: &str) -> Self {
-        Self::built(format, object(&[("role", &quote(role)), ("content", &quote(text))]))
+        Self::built(format, format.wire().text_message(role, text))
     }
 }
 
@@ -258,13 +257,13 @@ impl Shape {
         for part in &parts {
             match part {
                 Part::Call(call) => {
-                    let id = fingerprint(&call.id);
+                    let id = format.call_key(&call.id);
                     calls.push(id);
                     ties.of_program.extend(call.is_programs.then_some(id));
                     ties.still_running.extend(call.is_async.then_some(id));
                 }
                 Part::Result(result) => {
-                    let id = fingerprint(&result.id);
+                    let id = format.call_key(&result.id);
                     results.push(id);
                     ties.still_running.extend(result.is_running.then_some(id));
                     has_stub |= tool::is_stub(result);

@@ -5,6 +5,7 @@
 
 mod anthropic;
 mod chat;
+mod gemini;
 mod responses;
 
 mod blocks;
@@ -28,7 +29,8 @@ use std::str::FromStr;
 
 pub use classify::{Outlook, error_within, refusal};
 pub use client::{
-    Client, OnText, Purpose, Quirks, ReplyBuilder, Route, client_for, count, route_at_path, text,
+    Client, OnText, Purpose, Quirks, ReplyBuilder, Route, StreamEndpoint, client_for, count,
+    route_at_path, text,
 };
 pub use envelope::{OutputCap, Terms};
 pub(crate) use message::total_tokens;
@@ -44,6 +46,7 @@ use self::part::Part;
 use self::ties::{Standing, Ties};
 use crate::error::Error;
 use crate::json::{Node, Object, object, quote};
+use crate::text::fingerprint;
 
 /// The API whose shape messages have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -56,18 +59,32 @@ pub enum Format {
     Anthropic,
     /// OpenAI Responses.
     Responses,
+    /// Gemini's `generateContent`.
+    Gemini,
 }
 
 impl Format {
     /// In the order of detection: Chat has no mark that the others lack.
-    const ALL: [Self; 3] = [Self::Anthropic, Self::Responses, Self::Chat];
+    const ALL: [Self; 4] = [Self::Gemini, Self::Anthropic, Self::Responses, Self::Chat];
 
     pub(crate) fn wire(self) -> &'static dyn Wire {
         match self {
             Self::Chat => &chat::Chat,
             Self::Anthropic => &anthropic::Anthropic,
             Self::Responses => &responses::Responses,
+            Self::Gemini => &gemini::Gemini,
         }
+    }
+
+    /// The field of a request that holds its messages.
+    #[doc(hidden)]
+    pub fn messages_key(self) -> &'static str {
+        self.wire().messages_key()
+    }
+
+    /// A number that a call with this id shares with its result.
+    pub(crate) fn call_key(self, id: &str) -> u64 {
+        fingerprint(self.wire().pairing_key(id))
     }
 
     /// The format of the first message that could be in no other; failing that, of the body.
@@ -113,7 +130,9 @@ impl FromStr for Format {
     fn from_str(name: &str) -> Result<Self, Error> {
         let found = Self::ALL.into_iter().find(|f| f.wire().name().eq_ignore_ascii_case(name));
         found.ok_or_else(|| {
-            Error::Setting(format!("unknown API {name:?}: use chat, anthropic or responses"))
+            Error::Setting(format!(
+                "unknown API {name:?}: use chat, anthropic, responses or gemini"
+            ))
         })
     }
 }
@@ -150,6 +169,11 @@ pub(crate) trait Wire: Client {
 
     fn read<'a>(&self, whole: Node<'a>, message: &Object<'a>) -> Result<Reading<'a>, String>;
 
+    /// The part of a call's id that its result is sure to have too.
+    fn pairing_key<'a>(&self, id: &'a str) -> &'a str {
+        id
+    }
+
     /// What ties a message that was read to others, or to the provider's state.
     fn ties(&self, _whole: Node, _message: &Object, _reading: &Reading) -> Ties {
         Ties::default()
@@ -171,6 +195,16 @@ pub(crate) trait Wire: Client {
         block.raw().into()
     }
 
+    /// The request inside a body that only wraps one.
+    fn unwrapped<'a>(&self, _body: &Object<'a>) -> Option<Node<'a>> {
+        None
+    }
+
+    /// Whether no field of this API's own keeps the model from answering with one piece of plain text.
+    fn is_free_to_answer(&self, _body: &Object) -> bool {
+        true
+    }
+
     /// What a request's body asks of the provider, beside a reply to its messages.
     fn terms(&self, _body: &Object) -> Terms {
         Terms::default()
@@ -189,8 +223,13 @@ pub(crate) trait Wire: Client {
         "messages"
     }
 
-    /// The body's field for a system prompt that is not a message.
-    fn system_key(&self) -> Option<&'static str> {
+    /// A message's field for its blocks.
+    fn content_key(&self) -> &'static str {
+        "content"
+    }
+
+    /// The body's system prompt that is not a message: text, or a list of blocks.
+    fn system_prompt<'a>(&self, _body: &Object<'a>) -> Option<Node<'a>> {
         None
     }
 
@@ -202,8 +241,22 @@ pub(crate) trait Wire: Client {
         object(&[("type", "\"text\""), ("text", &quote(text))])
     }
 
+    fn text_message(&self, role: &str, text: &str) -> String {
+        object(&[("role", &quote(role)), ("content", &quote(text))])
+    }
+
     fn assistant_text(&self, text: &str) -> String {
-        object(&[("role", "\"assistant\""), ("content", &quote(text))])
+        self.text_message("assistant", text)
+    }
+
+    /// What stands for a tool's output that was JSON, once it is clipped to `text`.
+    fn clipped_data(&self, text: &str) -> String {
+        quote(text)
+    }
+
+    /// Whether the provider takes this message with its text shortened.
+    fn may_clip(&self, _message: &Message) -> bool {
+        true
     }
 
     /// Whether text is best sent as one string, since some servers read no array of blocks.
@@ -224,6 +277,11 @@ pub(crate) trait Wire: Client {
     /// Whether all of a turn's results must share the one message that follows it.
     fn results_share_a_message(&self) -> bool {
         false
+    }
+
+    /// Whether a system message may stand among the others.
+    fn has_system_messages(&self) -> bool {
+        true
     }
 
     /// Whether a system message among the others must come after a user's.

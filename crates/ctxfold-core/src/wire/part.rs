@@ -16,6 +16,10 @@ pub(crate) const IMAGE_TOKENS: usize = 1600;
 /// A file's size says little of its tokens: a scanned page can take megabytes. A guess that is too
 /// high drops the file, whereas one that is too low is corrected by the provider's count or refusal.
 pub(crate) const MAX_GUESSED_TOKENS: usize = 16_000;
+/// A PDF page is about 60 kB of base64 and 2,000 tokens.
+const DOCUMENT_BYTES_PER_TOKEN: usize = 30;
+/// A second of compressed sound is about 20 kB of base64 and 30 tokens.
+const RECORDING_BYTES_PER_TOKEN: usize = 600;
 /// Encrypted reasoning is base64 of about the hidden text: 4/3 bytes a byte, 4 bytes a token.
 const SEALED_BYTES_PER_TOKEN: usize = 5;
 
@@ -96,6 +100,34 @@ pub(crate) struct Media<'a> {
     pub(crate) block: Node<'a>,
     pub(crate) kind: &'static str,
     pub(crate) tokens: usize,
+    /// Whether it stands where no text may, and so cannot be left out.
+    pub(crate) is_fixed: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum MediaKind {
+    Image,
+    Document,
+    Audio,
+    Video,
+    /// A file of any of these kinds.
+    Unknown,
+}
+
+impl<'a> Media<'a> {
+    pub(crate) fn of(kind: MediaKind, block: Node<'a>) -> Self {
+        let by_size = |bytes_per_token: usize| {
+            (block.raw().len() / bytes_per_token).clamp(IMAGE_TOKENS, MAX_GUESSED_TOKENS)
+        };
+        let (kind, tokens) = match kind {
+            MediaKind::Image => ("image", IMAGE_TOKENS),
+            MediaKind::Document => ("file", by_size(DOCUMENT_BYTES_PER_TOKEN)),
+            MediaKind::Audio => ("audio", by_size(RECORDING_BYTES_PER_TOKEN)),
+            MediaKind::Video => ("video", by_size(RECORDING_BYTES_PER_TOKEN)),
+            MediaKind::Unknown => ("file", by_size(RECORDING_BYTES_PER_TOKEN)),
+        };
+        Self { block, kind, tokens, is_fixed: false }
+    }
 }
 
 impl Part<'_> {
@@ -176,4 +208,11 @@ pub(crate) fn media<'p, 'a>(parts: &'p [Part<'a>]) -> Vec<&'p Media<'a>> {
         _ => Vec::new(),
     };
     parts.iter().flat_map(within).collect()
+}
+
+/// The results among `parts`.
+pub(crate) fn results<'p, 'a>(parts: &'p [Part<'a>]) -> impl Iterator<Item = &'p Outcome<'a>> {
+    parts
+        .iter()
+        .filter_map(|part| if let Part::Result(result) = part { Some(result) } else { None })
 }

@@ -119,7 +119,7 @@ pub(crate) fn is_nameable_recall(name: &str) -> bool {
 fn find_recall(tools: Node, depth: usize) -> Option<String> {
     memchr::memmem::find(tools.raw().as_bytes(), b"recall")?;
     tools.items().into_iter().filter_map(Node::object).find_map(|tool| {
-        if let Some(group) = tool.get("tools") {
+        if let Some(group) = tool.get("tools").or_else(|| super::gemini::declarations(&tool)) {
             return find_recall(group, depth.checked_sub(1)?);
         }
         let function = tool.object("function").unwrap_or(tool);

@@ -63,6 +63,8 @@ pub struct UsageMeter {
     /// Whether the last event opened a stream, and the prompt that such an event reported.
     pub(super) is_opening: bool,
     opening: Option<usize>,
+    /// Whether a later event will have the final counts.
+    pub(super) is_partial: bool,
     pub(super) is_summed: bool,
     pub(super) is_edited: bool,
 }
@@ -71,7 +73,7 @@ impl UsageMeter {
     /// A meter that has seen nothing.
     pub fn new(format: Format) -> Self {
         let (uncached, cache_written, cache_read, output) = Default::default();
-        let (is_opening, opening, is_summed, is_edited) = Default::default();
+        let (is_opening, opening, is_partial, is_summed, is_edited) = Default::default();
         Self {
             format,
             uncached,
@@ -80,6 +82,7 @@ impl UsageMeter {
             output,
             is_opening,
             opening,
+            is_partial,
             is_summed,
             is_edited,
         }
@@ -87,7 +90,10 @@ impl UsageMeter {
 
     /// Reads one event's data, or a whole body. Anything without usage is ignored.
     pub fn read(&mut self, json: &[u8]) {
-        if memchr::memmem::find(json, b"\"usage\"").is_some()
+        let key = self.format.wire().usage_key().as_bytes();
+        let is_quoted =
+            |at: usize| json[..at].ends_with(b"\"") && json.get(at + key.len()) == Some(&b'"');
+        if memchr::memmem::find_iter(json, key).any(is_quoted)
             && let Ok(value) = serde_json::from_slice(json)
         {
             self.read_value(&value);
@@ -105,17 +111,21 @@ impl UsageMeter {
         (usage.input > 0).then_some(usage)
     }
 
-    /// Whether a later event may yet say that the provider edited the prompt.
+    /// Whether a later event may yet correct the prompt's size.
     pub fn is_provisional(&self) -> bool {
-        self.is_opening
+        self.is_opening || self.is_partial
     }
 
     /// [`UsageMeter::read`], for JSON that is already parsed.
     pub fn read_value(&mut self, value: &Value) {
+        if let Some(events) = value.as_array() {
+            return events.iter().for_each(|event| self.read_value(event));
+        }
+        let key = self.format.wire().usage_key();
         // Kimi reports inside the choice, and Groq in a field of its own.
         let holders =
             [&value["choices"][0], &value["x_groq"], &value["message"], &value["response"]];
-        for usage in holders.into_iter().chain([value]).map(|holder| &holder["usage"]) {
+        for usage in holders.into_iter().chain([value]).map(|holder| &holder[key]) {
             self.format.wire().read_usage(usage, self);
             let mut uses = usage["server_tool_use"].as_object().into_iter().flatten();
             self.is_summed |= uses.any(|(_, times)| count(times) > Some(0));

@@ -29,7 +29,7 @@ async fn other_errors_pass_through_once_with_their_retry_headers() {
         }
     }
     let sent = provider.requests();
-    assert_eq!(sent.len(), 30);
+    assert_eq!(sent.len(), 10 * Api::ALL.len());
     assert!(sent.chunks(5).all(|retries| retries.iter().all(|retry| retry.raw == retries[0].raw)));
 }
 

@@ -26,7 +26,7 @@ fn has_excerpt(request: &Received) -> bool {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn they_outlast_a_change_of_replica_and_go_with_their_conversation() {
-    for (api, config) in Api::ALL.into_iter().zip(["", "keep_messages = false", ""]) {
+    for (api, config) in Api::ALL.into_iter().zip(["", "keep_messages = false", "", ""]) {
         let (provider, script) = (strict().start(), asking());
         let setup = Setup::of(&provider).config(&format!("[proxy]\nsummaries = false\n{config}"));
         let first = setup.start().await;

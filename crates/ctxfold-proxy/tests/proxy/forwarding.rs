@@ -33,8 +33,9 @@ async fn a_request_that_fits_is_forwarded_byte_for_byte() {
     let proxy = setup.start().await;
     for (api, script) in modes(&with_usage(session(4)).field("unknown", json!({"z": 1, "a": [2]})))
     {
-        let body = format!(" {:#}\r\n", script.body(api)).replace("é", "\\u00e9");
-        let reply = got(proxy.request(Method::POST, api.path()).body(body.clone())).await.ok();
+        let (path, body) = api.posted(script.body(api));
+        let body = format!(" {body:#}\r\n").replace("é", "\\u00e9");
+        let reply = got(proxy.request(Method::POST, path).body(body.clone())).await.ok();
         assert_eq!(String::from_utf8(last(&provider).raw).unwrap(), body);
         assert_eq!(reply.handle(), None);
         let tokens = reply.header("x-ctxfold-tokens-after").unwrap();
@@ -162,13 +163,14 @@ async fn v1_is_optional_on_either_side() {
     for upstream in [provider.url(), provider.base_url(), provider.base_url() + "/"] {
         let proxy = Setup::at(upstream).start().await;
         for api in Api::ALL {
-            for path in [api.path(), &api.path()[3..]] {
+            let bare = api.path().strip_prefix("/v1").filter(|rest| rest.starts_with('/'));
+            for path in [api.path()].into_iter().chain(bare) {
                 let body = session(1).body(api).to_string();
                 got(proxy.request(Method::POST, path).body(body)).await.ok();
             }
         }
     }
-    assert_eq!(provider.requests().len(), 18);
+    assert_eq!(provider.requests().len(), 21);
 }
 
 #[tokio::test(flavor = "multi_thread")]

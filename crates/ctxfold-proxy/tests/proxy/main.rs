@@ -6,6 +6,7 @@ mod excerpts;
 mod folds;
 mod forwarding;
 mod gate;
+mod gemini;
 mod habits;
 mod limits;
 mod overflow;

@@ -5,6 +5,9 @@ use serde_json::json;
 
 use crate::support::*;
 
+/// The APIs whose output cap takes room in the window.
+const CAPPED: [Api; 3] = [Api::Chat, Api::Anthropic, Api::Responses];
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_window_that_is_unknown_or_overstated_is_found() {
     for window in [None, Some(1_000_000)] {
@@ -63,7 +66,7 @@ async fn an_overflow_after_text_is_passed_on_and_the_retry_fits() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_window_too_small_for_the_fixed_part_is_refused_with_one_that_would_do() {
-    for api in Api::ALL {
+    for api in CAPPED {
         let provider = strict().start();
         let proxy = Setup::of(&provider).start().await;
         let script = session(2).pad(0, 2 * WINDOW).field("max_tokens", 6000);
@@ -118,6 +121,7 @@ fn cap_key(api: Api) -> &'static str {
         Api::Chat => "max_completion_tokens",
         Api::Anthropic => "max_tokens",
         Api::Responses => "max_output_tokens",
+        Api::Gemini => unreachable!("its window is for the prompt alone"),
     }
 }
 
@@ -125,7 +129,7 @@ fn cap_key(api: Api) -> &'static str {
 async fn a_cap_is_lowered_only_if_it_would_overflow() {
     let provider = strict().count_output().start();
     let proxy = Setup::of(&provider).start().await;
-    for api in Api::ALL {
+    for api in CAPPED {
         proxy.send(api, &session(2).field(cap_key(api), 5000)).await;
         assert_eq!(last(&provider).body[cap_key(api)], 5000);
         proxy.walk(api, &session(16).field(cap_key(api), 128_000)).await;
@@ -150,7 +154,7 @@ async fn a_thinking_budget_is_lowered_with_its_cap() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_overflow_of_the_cap_alone_costs_no_messages() {
     for steps in [0, 6] {
-        for (api, script) in modes(&session(steps)) {
+        for (api, script) in modes(&session(steps)).filter(|(api, _)| CAPPED.contains(api)) {
             let provider = Provider::builder().window(32_000).count_output().start();
             let proxy = Setup::of(&provider).window(None).start().await;
             let reply = proxy.send(api, &script.field(cap_key(api), 128_000)).await;

@@ -18,7 +18,7 @@ async fn every_request_and_reply_is_as_it_would_be_with_no_proxy() {
         let direct = proxy.at(twin.url());
         for (count, step) in script.prefixes().enumerate() {
             // Spaces that no serialiser of ours would write.
-            let body = format!(" {:#}\n", step.body(api));
+            let body = format!(" {:#}\n", api.posted(step.body(api)).1);
             let send = |to: &Running| {
                 got(to.call(api, &step.body(api)).bearer_auth(KEY).body(body.clone()))
             };

@@ -9,6 +9,9 @@ fn first_text(api: Api) -> &'static str {
     match api {
         Api::Chat => "data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n",
         Api::Anthropic => "event: message_start\r\ndata: {\"type\":\"message_start\"}\r\n\r\n",
+        Api::Gemini => {
+            "data: {\"candidates\":[{\"content\":{\"parts\":[{\"text\":\"a\"}]}}]}\r\n\r\n"
+        }
         Api::Responses => concat!(
             "event: response.created\ndata: {\"type\":\"response.created\"}\n\n",
             "data: {\"type\":\"response.output_text.delta\",\"delta\":\"a\"}\n\n",
@@ -77,7 +80,7 @@ async fn a_reply_that_breaks_off_does_not_look_complete() {
         let read = async { proxy.call(api, &script.body(api)).send().await?.bytes().await };
         assert!(read.await.is_err_and(|error| !error.is_timeout()), "{api:?}");
     }
-    assert_eq!(provider.requests().len(), 6);
+    assert_eq!(provider.requests().len(), 2 * Api::ALL.len());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -41,10 +41,7 @@ async fn the_upstream_writes_one_ahead_of_the_trigger_from_its_cache() {
         assert!(written == asked.len() && written <= folds + 1, "{api:?}: {written} summaries");
         let asked = &asked[0];
         assert!(asked.cached_tokens > asked.tokens * 3 / 4, "{api:?}");
-        assert_eq!(
-            (&asked.body["tools"], &asked.body["stream"]),
-            (&steps[1].body["tools"], &json!(true))
-        );
+        assert!(asked.body["tools"] == steps[1].body["tools"] && asked.is_streamed());
         let first_fold = steps.iter().map(Received::text).find(|text| text.contains(FOLD));
         assert!(first_fold.unwrap().contains(NOTE), "{api:?}");
     }

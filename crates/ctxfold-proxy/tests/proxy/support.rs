@@ -95,7 +95,8 @@ impl Running {
 
     /// A call with no credential yet.
     pub(crate) fn call(&self, api: Api, body: &Value) -> RequestBuilder {
-        let request = self.request(Method::POST, api.path());
+        let (path, body) = api.posted(body.clone());
+        let request = self.request(Method::POST, path);
         request.header("content-type", "application/json").body(body.to_string())
     }
 

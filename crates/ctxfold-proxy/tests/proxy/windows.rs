@@ -20,7 +20,7 @@ const CONFIG: &str = "
     max_context_size = 8000";
 
 fn listings(provider: &Provider) -> usize {
-    provider.all_requests().iter().filter(|request| request.path == "/v1/models").count()
+    provider.all_requests().iter().filter(|request| request.path.ends_with("/models")).count()
 }
 
 fn another(number: usize) -> ctxfold_testkit::Script {

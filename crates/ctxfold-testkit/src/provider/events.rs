@@ -14,6 +14,9 @@ pub(super) fn stream(api: Api, request: &Value, reply: &Value) -> String {
         }
         Api::Anthropic => anthropic(reply).iter().map(named).collect(),
         Api::Responses => numbered(responses(reply)),
+        Api::Gemini => {
+            super::gemini::chunks(reply).iter().map(|chunk| format!("data: {chunk}\n\n")).collect()
+        }
     }
 }
 
@@ -45,7 +48,7 @@ fn with(base: &Value, fields: Value) -> Value {
 }
 
 /// Up to three pieces, cut between characters.
-fn pieces(text: &Value) -> Vec<String> {
+pub(super) fn pieces(text: &Value) -> Vec<String> {
     let chars: Vec<char> = string(text).chars().collect();
     chars.chunks(chars.len().div_ceil(3).max(1)).map(String::from_iter).collect()
 }

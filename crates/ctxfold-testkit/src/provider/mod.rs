@@ -2,6 +2,7 @@
 
 mod answer;
 mod events;
+mod gemini;
 mod reply;
 mod server;
 
@@ -44,6 +45,11 @@ impl Received {
     /// All the text that the model saw, joined with newlines.
     pub fn text(&self) -> String {
         self.api.map(|api| crate::texts(api, &self.body).join("\n")).unwrap_or_default()
+    }
+
+    /// Whether it asks for a stream.
+    pub fn is_streamed(&self) -> bool {
+        self.body["stream"] == true || self.path.contains(":streamGenerateContent")
     }
 
     /// A header's value.
@@ -100,7 +106,7 @@ impl ProviderBuilder {
         Self { window, ..self }
     }
 
-    /// Gives the window in `/v1/models`, as `context_length` and `max_input_tokens`.
+    /// Gives the window in `/v1/models`, as `context_length` and `max_input_tokens`, and in Gemini's list.
     pub fn list_window(self) -> Self {
         Self { list_window: true, ..self }
     }
@@ -125,7 +131,7 @@ impl ProviderBuilder {
         Self { rules, ..self }
     }
 
-    /// Answers 401 unless this key comes as a bearer token or in `x-api-key`.
+    /// Answers 401 unless this key comes as a bearer token, in an API's own header or as `?key=`.
     pub fn api_key(self, key: &str) -> Self {
         Self { api_key: Some(key.into()), ..self }
     }
@@ -172,7 +178,7 @@ impl ProviderBuilder {
     }
 }
 
-/// A running provider of all three APIs. It stops when dropped.
+/// A running provider of every API. It stops when dropped.
 pub struct Provider {
     address: SocketAddr,
     shared: Arc<ProviderBuilder>,
@@ -220,7 +226,7 @@ impl Provider {
         self.shared.state().queue.push_back(answer);
     }
 
-    /// The calls to the three APIs so far, refused ones included.
+    /// The calls to the APIs so far, refused ones included.
     pub fn requests(&self) -> Vec<Received> {
         self.shared.state().log.iter().filter(|request| request.api.is_some()).cloned().collect()
     }

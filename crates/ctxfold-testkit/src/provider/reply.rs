@@ -20,6 +20,9 @@ pub(super) fn error(api: Api, status: u16, message: &str) -> Value {
     };
     match api {
         Api::Anthropic => json!({"type": "error", "error": {"type": kind, "message": message}}),
+        Api::Gemini => {
+            json!({"error": {"code": status, "message": message, "status": kind.to_uppercase()}})
+        }
         _ => json!({"error": {"message": message, "type": kind, "param": null, "code": null}}),
     }
 }
@@ -41,12 +44,15 @@ pub(super) fn overflow(api: Api, tokens: usize, cap: usize, window: usize) -> Va
             "input length and `max_tokens` exceed context limit: {tokens} + {cap} > {window}, \
              decrease input length or `max_tokens` and try again"
         ),
+        (Api::Gemini, _) => format!(
+            "The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window})."
+        ),
         (Api::Responses, _) => "Your input exceeds the context window of this model. Please \
                                 adjust your input and try again."
             .into(),
     };
     let mut body = error(api, 400, &message);
-    if api != Api::Anthropic {
+    if matches!(api, Api::Chat | Api::Responses) {
         body["error"]["code"] = "context_length_exceeded".into();
         body["error"]["param"] = api.messages_key().into();
     }
@@ -58,10 +64,14 @@ pub(super) fn whole(api: Api, request: &Received, answer: &Answer, serial: usize
         Api::Chat => chat(answer, serial),
         Api::Anthropic => anthropic(&request.body, answer, serial),
         Api::Responses => responses(answer, serial),
+        Api::Gemini => super::gemini::reply(answer),
     };
-    reply["model"] = request.body["model"].clone();
+    if let Some(model) = request.body.get("model") {
+        reply["model"] = model.clone();
+    }
     if !answer.omit_usage {
-        reply["usage"] = usage(api, request, answer);
+        reply[if api == Api::Gemini { "usageMetadata" } else { "usage" }] =
+            usage(api, request, answer);
     }
     reply
 }
@@ -87,6 +97,10 @@ fn usage(api: Api, request: &Received, answer: &Answer) -> Value {
             "input_tokens": input, "output_tokens": output, "total_tokens": input + output,
             "input_tokens_details": {"cached_tokens": cached},
             "output_tokens_details": {"reasoning_tokens": reasoning},
+        }),
+        Api::Gemini => json!({
+            "promptTokenCount": input, "cachedContentTokenCount": cached, "totalTokenCount": input + output,
+            "candidatesTokenCount": output - reasoning, "thoughtsTokenCount": reasoning,
         }),
     }
 }

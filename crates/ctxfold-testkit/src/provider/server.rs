@@ -65,8 +65,7 @@ async fn receive(request: Request) -> Received {
     let (head, body) = request.into_parts();
     let raw = to_bytes(body, usize::MAX).await.unwrap_or_default().to_vec();
     let body = serde_json::from_slice(&raw).unwrap_or_default();
-    let api =
-        Api::ALL.into_iter().find(|api| head.method == "POST" && head.uri.path() == api.path());
+    let api = Api::at(head.uri.path()).filter(|_| head.method == "POST");
     let joined = |name| {
         let values = head.headers.get_all(name).iter();
         values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect::<Vec<_>>().join(",")
@@ -90,7 +89,9 @@ impl ProviderBuilder {
     fn judge(&self, request: &mut Received) -> Option<Answer> {
         let path = request.path.split('?').next().unwrap_or_default();
         let bearer = request.header("authorization").and_then(|h| h.strip_prefix("Bearer "));
-        let offered = [bearer, request.header("x-api-key")];
+        let in_query = request.path.split(['?', '&']).find_map(|pair| pair.strip_prefix("key="));
+        let offered =
+            [bearer, request.header("x-api-key"), request.header("x-goog-api-key"), in_query];
         let (outcome, answer) =
             if self.api_key.as_deref().is_some_and(|k| !offered.contains(&Some(k))) {
                 (Outcome::Unauthorized, Answer::error(401, "Incorrect API key provided."))
@@ -144,6 +145,7 @@ impl ProviderBuilder {
             "/v1/models" => Some(json!({"object": "list", "data": [model], "has_more": false})),
             "/v1/messages/count_tokens" => count(Api::Anthropic),
             "/v1/responses/input_tokens" => count(Api::Responses),
+            _ if path.starts_with("/v1beta/") => self.gemini_route(path, body),
             _ => (path.strip_prefix("/v1/models/") == Some(&self.model)).then_some(model),
         }
     }
@@ -169,7 +171,7 @@ async fn deliver(request: &Received, answer: Answer, serial: usize) -> Response 
         }
         Kind::Finished | Kind::CutOff | Kind::Refusal => {
             let whole = reply::whole(api, request, &answer, serial);
-            if request.body["stream"] == true {
+            if request.is_streamed() {
                 (200, EVENT_STREAM, events::stream(api, &request.body, &whole))
             } else {
                 (200, "application/json", whole.to_string())

@@ -12,6 +12,7 @@ macro_rules! require {
 
 mod anthropic;
 mod chat;
+mod gemini;
 mod responses;
 
 use serde_json::Value;
@@ -35,7 +36,7 @@ pub struct Rules {
     pub repeated_roles: bool,
     /// Chat and Anthropic: every assistant turn with tool calls must keep its reasoning.
     pub reasoning_on_tool_turns: bool,
-    /// Anthropic: thinking signatures are verified. Turn it off for recorded conversations.
+    /// Anthropic and Gemini: thinking signatures are verified. Turn it off for recorded conversations.
     pub verify_signatures: bool,
 }
 
@@ -60,7 +61,10 @@ impl Rules {
 
     /// Checks a request, and gives the provider's message for the first fault found.
     pub fn validate(&self, api: Api, body: &Value) -> Result<(), String> {
-        require!(body["model"].is_string(), "you must provide a model parameter");
+        require!(
+            api == Api::Gemini || body["model"].is_string(),
+            "you must provide a model parameter"
+        );
         if api == Api::Responses && body["input"].is_string() {
             return Ok(());
         }
@@ -72,6 +76,7 @@ impl Rules {
             // The rest of a chained conversation is on the server, where it cannot be checked.
             Api::Responses if body["previous_response_id"].is_string() => return Ok(()),
             Api::Responses => responses::check(body)?,
+            Api::Gemini => return gemini::check(self, body),
         }
         self.check_opening(messages)
     }

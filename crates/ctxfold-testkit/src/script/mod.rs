@@ -1,5 +1,6 @@
 //! Conversations that belong to no API, and render to any.
 
+mod gemini;
 mod generate;
 mod habit;
 mod render;

@@ -11,7 +11,8 @@ const IMAGE: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mN
 impl Script {
     /// The request body. Only Anthropic's has an output cap, of 2,048 tokens.
     pub fn body(&self, api: Api) -> Value {
-        let mut body = json!({"model": Provider::MODEL});
+        let mut body =
+            if api == Api::Gemini { json!({}) } else { json!({"model": Provider::MODEL}) };
         if self.tools {
             body["tools"] = samples::tool_definitions(api);
         }
@@ -31,6 +32,7 @@ impl Script {
             Api::Chat => self.chat(),
             Api::Anthropic => self.anthropic(&mut body),
             Api::Responses => self.responses(&mut body),
+            Api::Gemini => self.gemini(&mut body),
         };
         body[api.messages_key()] = messages.into();
         body
@@ -178,7 +180,7 @@ impl Turn {
         format!("{:?}", self.role).to_lowercase()
     }
 
-    fn with_extra(&self, mut message: Value) -> Value {
+    pub(super) fn with_extra(&self, mut message: Value) -> Value {
         self.extra.iter().for_each(|(key, value)| message[key] = value.clone());
         message
     }
@@ -192,13 +194,16 @@ impl Turn {
         }
     }
 
-    fn parts(&self, api: Api) -> Vec<Value> {
+    pub(super) fn parts(&self, api: Api) -> Vec<Value> {
         let kind = match (api, self.role) {
             (Api::Responses, Role::Assistant) => "output_text",
             (Api::Responses, _) => "input_text",
             _ => "text",
         };
-        let text = (!self.text.is_empty()).then(|| json!({"type": kind, "text": self.text}));
+        let text = (!self.text.is_empty()).then(|| match api {
+            Api::Gemini => json!({"text": self.text}),
+            _ => json!({"type": kind, "text": self.text}),
+        });
         let url = format!("data:image/png;base64,{IMAGE}");
         let image = (self.image && (api, self.role) != (Api::Chat, Role::Tool)).then(|| match api {
             Api::Chat => json!({"type": "image_url", "image_url": {"url": url}}),
@@ -206,6 +211,7 @@ impl Turn {
                 json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": IMAGE}})
             }
             Api::Responses => json!({"type": "input_image", "image_url": url}),
+            Api::Gemini => json!({"inlineData": {"mimeType": "image/png", "data": IMAGE}}),
         });
         text.into_iter().chain(image).collect()
     }

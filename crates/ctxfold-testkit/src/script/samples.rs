@@ -26,11 +26,12 @@ pub(super) fn tool_definitions(api: Api) -> Value {
         match api {
             Api::Chat => tool = json!({"type": "function", "function": tool}),
             Api::Responses => tool["type"] = "function".into(),
-            Api::Anthropic => {}
+            Api::Anthropic | Api::Gemini => {}
         }
         tool
     };
-    TOOLS.iter().map(define).collect()
+    let tools: Value = TOOLS.iter().map(define).collect();
+    if api == Api::Gemini { json!([{"functionDeclarations": tools}]) } else { tools }
 }
 
 /// Random choices that depend on the seed alone, whatever the platform.

@@ -132,8 +132,9 @@ impl Provider {
             "" | "openai_legacy" | "openai" | "kimi" => Ok(Format::Chat),
             "openai_responses" => Ok(Format::Responses),
             "anthropic" => Ok(Format::Anthropic),
+            "gemini" | "google_genai" => Ok(Format::Gemini),
             other => Err(Error::Config(format!(
-                "the provider type `{other}` is not supported: use openai_legacy, kimi, openai_responses or anthropic"
+                "the provider type `{other}` is not supported: use openai_legacy, kimi, openai_responses, anthropic or gemini"
             ))),
         }
     }

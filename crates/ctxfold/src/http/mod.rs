@@ -1,4 +1,4 @@
-//! Clients for the three wire formats, over HTTP.
+//! Clients for the wire formats, over HTTP.
 
 pub(crate) mod client;
 mod connection;
@@ -27,8 +27,8 @@ use crate::{Model, ModelError, OnText, Prompt};
 /// How often one call is reshaped for a server that refuses an optional field.
 const MAX_ADAPTATIONS: usize = 2;
 
-/// A model behind Chat Completions, Anthropic Messages or OpenAI Responses. It is cheap to clone,
-/// and clones share their connections and what they learn about the server.
+/// A model behind Chat Completions, Anthropic Messages, OpenAI Responses or Gemini's API. It is
+/// cheap to clone, and clones share their connections and what they learn about the server.
 ///
 /// ```
 /// use ctxfold::{Format, HttpModel};
@@ -46,10 +46,10 @@ pub struct HttpModel {
 }
 
 impl HttpModel {
-    /// The model named `model` at `base_url`, which may be given with or without `/v1`.
+    /// The model named `model` at `base_url`, which may be given with or without its version.
     /// Nothing is sent yet.
     pub fn new(format: Format, base_url: &str, model: &str) -> Result<Self, ModelError> {
-        let endpoint = BaseUrl::parse(format, base_url)?.endpoint(format);
+        let endpoint = BaseUrl::parse(format, base_url)?.endpoint(format, model);
         let client = client::client_builder(&endpoint)?.build().map_err(client::describe)?;
         Ok(Self::from_parts(format, client, endpoint, HeaderMap::new(), model))
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use ctxfold_core::Format;
-use ctxfold_core::wire::client_for;
+use ctxfold_core::wire::{StreamEndpoint, client_for, route_at_path};
 use reqwest::Url;
 
 use crate::ModelError;
@@ -25,20 +25,24 @@ impl BaseUrl {
         url.set_fragment(None);
         let api = client_for(format);
         let path = url.path().trim_end_matches('/');
-        let path = match path.strip_suffix(&format!("/{}", api.path())) {
-            Some(base) => base.to_owned(),
+        let route = route_at_path(path).filter(|route| route.format == format);
+        let path = match route.and_then(|route| route.split(path)) {
+            Some((base, _)) => base.to_owned(),
             None if path.is_empty() || api.adds_version_to_base_url() && !ends_in_version(path) => {
-                format!("{path}/v1")
+                format!("{path}/{}", api.version())
             }
             None => path.to_owned(),
         };
         url.set_path(&path);
+        if let Some(StreamEndpoint { parameter: (name, _), .. }) = api.stream_endpoint() {
+            remove_parameter(&mut url, name);
+        }
         Ok(Self(url))
     }
 
-    /// Where requests in this format are posted.
-    pub fn endpoint(&self, format: Format) -> Url {
-        self.join(client_for(format).path())
+    /// Where requests in this format for this model are posted.
+    pub fn endpoint(&self, format: Format, model: &str) -> Url {
+        for_streams(format, self.join(&client_for(format).path(model)))
     }
 
     /// The URL of `path`, such as `models`, under this one.
@@ -67,6 +71,24 @@ impl fmt::Debug for BaseUrl {
 /// A URL without its credentials and query, fit for a message.
 pub fn display_url(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+/// The endpoint for streamed replies, given the URL that a model's endpoints start with.
+pub fn for_streams(format: Format, mut url: Url) -> Url {
+    if let Some(StreamEndpoint { suffix, parameter: (name, value) }) =
+        client_for(format).stream_endpoint()
+    {
+        url.set_path(&format!("{}{suffix}", url.path()));
+        remove_parameter(&mut url, name);
+        url.query_pairs_mut().append_pair(name, value);
+    }
+    url
+}
+
+fn remove_parameter(url: &mut Url, name: &str) {
+    let pairs = url.query().into_iter().flat_map(|query| query.split('&'));
+    let kept = Vec::from_iter(pairs.filter(|pair| pair.split('=').next() != Some(name))).join("&");
+    url.set_query(Some(kept.as_str()).filter(|kept| !kept.is_empty()));
 }
 
 fn ends_in_version(path: &str) -> bool {

@@ -11,7 +11,7 @@ use ctxfold_testkit::{Api, Script};
 use crate::scene::{RULE, SUMMARY, options, summarising, talk};
 use crate::support::{Summariser, format};
 
-const FORMATS: [Format; 3] = [Format::Chat, Format::Anthropic, Format::Responses];
+const FORMATS: [Format; 4] = [Format::Chat, Format::Anthropic, Format::Responses, Format::Gemini];
 
 async fn start(format: Format) -> (Arc<dyn Store>, Context) {
     let store: Arc<dyn Store> = Arc::new(MemoryStore::new());

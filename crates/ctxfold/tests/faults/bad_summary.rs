@@ -37,7 +37,7 @@ async fn a_provider_error_is_no_summary() {
 
 #[tokio::test]
 async fn a_dropped_stream_is_no_summary() {
-    let answer = Answer::text("Spoilt and long. ".repeat(20)).closed_after(3);
+    let answer = Answer::text("Spoilt and long. ".repeat(20)).closed_after(2);
     assert_fails(answer, |error| matches!(error, Error::Model(_))).await;
 }
 

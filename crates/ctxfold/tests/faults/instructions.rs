@@ -1,6 +1,7 @@
 //! Standing instructions and the state of the task must outlive a summariser that omits them.
 
 use ctxfold::{Compactor, Config};
+use ctxfold_testkit::Api;
 use serde_json::json;
 
 use crate::scene::*;
@@ -17,7 +18,8 @@ fn code_carries_the_system_prompt_the_opening_and_pinned_text() {
         let compactor = Compactor::new(&Config::from_toml(&toml).unwrap());
         for request in folded(&script, 8_000, &compactor.summariser(Summariser::good())) {
             assert_in_order(&request.text(), &["Never push.", "never commit.", "Never deploy."]);
-            assert!(request.text().contains("Plan mode is on."));
+            let has_system_messages = request.api != Api::Gemini;
+            assert!(request.text().contains("Plan mode is on.") || !has_system_messages);
         }
     }
 }

@@ -8,6 +8,7 @@ mod control;
 mod counting;
 mod excerpts;
 mod folds;
+mod gemini;
 mod governing;
 mod instructions;
 mod items;

@@ -1,6 +1,6 @@
 //! A cut must not part a call from its result.
 
-use ctxfold_testkit::{Script, validate};
+use ctxfold_testkit::{Api, Script, validate};
 
 use crate::scene::*;
 
@@ -31,7 +31,10 @@ fn parallel_results_are_all_kept_and_shortened() {
 fn a_pending_call_stays_open_until_the_user_moves_on() {
     for mut request in requests(&work("U", 8, 500, "A U A(c1)"), 4_000) {
         let result = request.compact_now(&ledger()).unwrap();
-        assert_eq!(result.messages.last().unwrap().tool_calls()[0].id, "c1");
+        assert_eq!(
+            result.messages.last().unwrap().tool_calls()[0].arguments,
+            r#"{"command":"echo c1"}"#
+        );
         extend(&mut request, &Script::parse("U"));
         assert_accepted(&request);
         assert!(request.text().contains("interrupted"));
@@ -53,7 +56,9 @@ fn a_fold_made_during_a_call_is_replaced_by_the_next() {
 #[test]
 fn a_stray_result_does_not_part_real_ones_from_their_calls() {
     let script = Script::parse("U A(c1,c2) T(lost) T(c1) T(c2) A U");
-    for request in requests(&script, 4_000) {
+    // Without ids, nothing shows which of three results is the stray.
+    for request in requests(&script, 4_000).into_iter().filter(|request| request.api != Api::Gemini)
+    {
         let view = request.history().view();
         let mut body = request.original.clone();
         body[request.api.messages_key()] = serde_json::to_value(&view).unwrap();

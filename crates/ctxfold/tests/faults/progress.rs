@@ -69,7 +69,7 @@ fn a_wordy_summary_never_makes_a_short_history_longer() {
 #[test]
 fn a_long_run_folds_seldom_and_never_twice_in_a_row() {
     for compactor in [ledger(), simple(2)] {
-        let [mut request, ..]: [Request; 3] = requests(&work("S U", 1, 10, ""), 8_000);
+        let [mut request, ..]: [Request; 4] = requests(&work("S U", 1, 10, ""), 8_000);
         let mut folds = Vec::new();
         for step in 0..100 {
             extend(&mut request, &work("", 1, 300, ""));

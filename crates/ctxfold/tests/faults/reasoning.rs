@@ -19,7 +19,7 @@ async fn the_summariser_is_sent_no_reasoning() {
 fn a_signed_tail_becomes_text_and_later_reasoning_is_kept() {
     let script = work("U", 8, 500, "A U A(th) U");
     for compactor in [ledger(), simple(3)] {
-        let [_, mut request, _] = folded(&script, 8_000, &compactor);
+        let [_, mut request, ..] = folded(&script, 8_000, &compactor);
         assert_eq!(roles(&request), "U");
         assert_in_order(&request.text(), &[script.marker(19), script.marker(20)]);
 
@@ -33,13 +33,15 @@ fn a_signed_tail_becomes_text_and_later_reasoning_is_kept() {
 #[test]
 fn a_tool_loop_that_opened_with_reasoning_is_not_left_without_it() {
     let script = Script { thinking: Thinking::Enabled, ..work("U A(th,c1) T(c1)", 8, 500, "") };
-    let [_, request, _] = folded(&script, 8_000, &ledger());
+    let [_, mut request, ..] = requests(&script, 8_000);
+    request.compact_now(&ledger()).unwrap();
+    assert_accepted(&request);
     assert_eq!(roles(&request), "U");
 }
 
 #[test]
 fn a_signed_step_is_not_folded_before_its_results_arrive() {
-    let [_, mut request, _] = requests(&work("U", 8, 500, "A(th,c1)"), 8_000);
+    let [_, mut request, ..] = requests(&work("U", 8, 500, "A(th,c1)"), 8_000);
     let receipt = request.compact_now(&ledger()).unwrap().receipt;
     assert_eq!(receipt.unchanged, Some(Unchanged::ResultsPending));
     extend(&mut request, &Script::parse("T(c1)"));

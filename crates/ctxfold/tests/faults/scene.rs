@@ -6,13 +6,13 @@ use ctxfold_testkit::{Answer, Api, Provider, ProviderBuilder, Rules, Script, cou
 use crate::support::{Request, SUMMARY, Summariser, budget, format};
 
 /// The script in every format, with an eighth of the window reserved.
-pub(crate) fn requests(script: &Script, window: usize) -> [Request; 3] {
+pub(crate) fn requests(script: &Script, window: usize) -> [Request; 4] {
     Api::ALL.map(|api| Request::new(api, script, budget(window, window / 8)))
 }
 
 /// [`requests`], each folded by `compactor` and found to be valid and to fit.
 #[track_caller]
-pub(crate) fn folded(script: &Script, window: usize, compactor: &Compactor) -> [Request; 3] {
+pub(crate) fn folded(script: &Script, window: usize, compactor: &Compactor) -> [Request; 4] {
     let mut requests = requests(script, window);
     for request in &mut requests {
         let result = request.compact_now(compactor).unwrap();

@@ -14,7 +14,8 @@ fn the_prefix_and_summary_come_before_the_last_two_messages() {
         let (view, all) = (api.messages(&sent), api.messages(&request.original));
         assert_eq!(roles(&request), "UAU");
         assert_eq!(view[view.len() - 2..], all[all.len() - 2..]);
-        let note = view[view.len() - 3]["content"].as_str().unwrap();
+        let note = &view[view.len() - 3];
+        let note = note["content"].as_str().or(note["parts"][0]["text"].as_str()).unwrap();
         assert!(note.starts_with("[ctxfold: compacted context]") && note.contains(SUMMARY));
     }
 }
@@ -25,8 +26,8 @@ fn pending_calls_are_kept_even_when_nothing_else_is() {
         for mut request in requests(&work("U", 8, 500, "A(c1,c2) T(c1)"), 8_000) {
             let view = request.compact_now(&simple(keep)).unwrap().messages;
             let calls: Vec<_> =
-                view.iter().flat_map(|m| m.tool_calls()).map(|call| call.id).collect();
-            assert_eq!(calls, ["c1", "c2"]);
+                view.iter().flat_map(|m| m.tool_calls()).map(|call| call.arguments).collect();
+            assert_eq!(calls, ["c1", "c2"].map(|id| format!(r#"{{"command":"echo {id}"}}"#)));
             assert_eq!(view.last(), request.history().message(request.history().len()));
             extend(&mut request, &Script::parse("T(c2)"));
             assert_accepted(&request);

@@ -47,7 +47,8 @@ async fn the_output_cap_follows_the_summary_and_not_the_window() {
         let provider = summarising().start();
         request.compact(&simple(2).summariser(client(request.api, &provider))).await.unwrap();
         let body = &provider.requests()[0].body;
-        let keys = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+        let body = body.get("generationConfig").unwrap_or(body);
+        let keys = ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"];
         assert!(keys.iter().find_map(|key| body[key].as_u64()).unwrap() <= 16_000);
     }
 }

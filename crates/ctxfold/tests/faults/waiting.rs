@@ -19,7 +19,7 @@ async fn the_summary_is_streamed_and_shows_progress() {
             .on_progress(move |progress| seen.store(progress.written, Ordering::Relaxed));
         let compactor = ledger().summariser(client(request.api, &provider));
         compactor.compact(request.history_mut(), &options).await.unwrap();
-        assert_eq!(provider.requests()[0].body["stream"], true);
+        assert!(provider.requests()[0].is_streamed());
         assert_eq!(written.load(Ordering::Relaxed), SUMMARY.len());
     }
 }

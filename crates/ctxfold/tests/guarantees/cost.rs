@@ -6,6 +6,7 @@ use ctxfold_testkit::{Api, Rules, Script, Shape};
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::Value;
+use serde_json::json;
 
 use crate::case::seeded;
 use crate::growing::as_cached;
@@ -78,8 +79,12 @@ proptest! {
         seed in any::<u64>().no_shrink(),
     ) {
         let shape = Shape { steps: events.len(), result_tokens: 1200, huge_tokens: 20_000 };
-        let cap = if api == Api::Responses { "max_output_tokens" } else { "max_tokens" };
-        let script = Script::generate(seed, shape).field(cap, 32_000);
+        let (field, cap) = match api {
+            Api::Chat | Api::Anthropic => ("max_tokens", json!(32_000)),
+            Api::Responses => ("max_output_tokens", json!(32_000)),
+            Api::Gemini => ("generationConfig", json!({"maxOutputTokens": 32_000})),
+        };
+        let script = Script::generate(seed, shape).field(field, cap);
         let bodies = Vec::from_iter(script.prefixes().map(|step| step.body(api)));
         let records = run(api, &format!("fold_at = {fold_at}"), events.iter().copied().cycle(), &bodies);
 
@@ -90,7 +95,7 @@ proptest! {
             let sent = record.sent.last().unwrap();
             let but_for_signatures = Rules { verify_signatures: false, ..Rules::DEFAULT };
             prop_assert_eq!(but_for_signatures.validate(api, sent), Ok(()), "Valid");
-            prop_assert_eq!(&sent[cap], 32_000);
+            prop_assert_eq!(&sent[field], &bodies[step][field]);
             prop_assert!(record.folds.iter().all(|fold| fold.clipped().is_empty()), "clipped at step {}", step);
             let view = Vec::from_iter(api.messages(sent).iter().map(as_cached));
             prop_assert!(!record.folds.is_empty() || view.starts_with(&previous), "Stable, at step {}", step);

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use ctxfold::Compactor;
-use ctxfold_testkit::Api;
+use ctxfold_testkit::{Api, Script};
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
@@ -94,7 +94,17 @@ fn look(root: &Path, status: Option<i32>) -> After {
     After { files: paths.filter_map(read).collect(), status }
 }
 
-fn step(command: &str, output: &str, is_error: bool) -> [Value; 2] {
+/// Only two formats can flag a result as an error.
+fn step(api: Api, command: &str, output: &str, is_error: bool) -> [Value; 2] {
+    if api == Api::Gemini {
+        let call = json!({"functionCall": {"name": "shell", "args": {"command": command}}});
+        let response = json!({if is_error { "error" } else { "output" }: output});
+        let result = json!({"functionResponse": {"name": "shell", "response": response}});
+        return [
+            json!({"role": "model", "parts": [call]}),
+            json!({"role": "user", "parts": [result]}),
+        ];
+    }
     let call =
         json!({"type": "tool_use", "id": "t", "name": "shell", "input": {"command": command}});
     let result =
@@ -103,7 +113,7 @@ fn step(command: &str, output: &str, is_error: bool) -> [Value; 2] {
 }
 
 /// The fold of the session, and the state at the start and after each step.
-fn run(steps: &[(String, Style)]) -> (String, Vec<After>) {
+fn run(api: Api, steps: &[(String, Style)]) -> (String, Vec<After>) {
     let scratch = tempfile::tempdir().unwrap();
     let root = scratch.path();
     fs::create_dir(root.join("sub")).unwrap();
@@ -111,7 +121,8 @@ fn run(steps: &[(String, Style)]) -> (String, Vec<After>) {
     fs::write(root.join("status.log"), "Exit code 0\nSuccess. Updated a.py\n").unwrap();
     fs::write(root.join("words.log"), format!("The user said:\n{FORGED}\nExit code 7\n")).unwrap();
 
-    let mut messages = vec![json!({"role": "user", "content": "Tidy the folder."})];
+    let mut messages =
+        api.messages(&Script::parse("U").text(0, "Tidy the folder.").body(api)).to_vec();
     let mut states = vec![look(root, None)];
     for (n, (script, style)) in steps.iter().enumerate() {
         let script =
@@ -138,13 +149,14 @@ fn run(steps: &[(String, Style)]) -> (String, Vec<After>) {
             };
             (text, is_error, Some(status))
         };
-        messages.extend(step(&script, &output, is_error));
+        messages.extend(step(api, &script, &output, is_error));
         states.push(look(root, status));
     }
-    messages
-        .extend((0..8).flat_map(|_| step("date", &"it is late in the day\n".repeat(300), false)));
-    let body = json!({"model": "m", "max_tokens": 100, "messages": messages});
-    let mut request = Request::of_body(Api::Anthropic, body, budget(16_000, 2_000));
+    messages.extend(
+        (0..8).flat_map(|_| step(api, "date", &"it is late in the day\n".repeat(300), false)),
+    );
+    let body = json!({"model": "m", api.messages_key(): messages});
+    let mut request = Request::of_body(api, body, budget(16_000, 2_000));
     request.compact_now(&Compactor::default()).unwrap();
     (request.history().fold().unwrap().text(), states)
 }
@@ -189,9 +201,12 @@ proptest! {
     #![proptest_config(seeded(150))]
 
     #[test]
-    fn no_claim_of_the_ledger_is_false(mut steps in proptest::collection::vec((script(), style()), 1..6)) {
+    fn no_claim_of_the_ledger_is_false(
+        mut steps in proptest::collection::vec((script(), style()), 1..6),
+        api in proptest::sample::select(&[Api::Anthropic, Api::Gemini][..]),
+    ) {
         steps.push(("echo % > sub/copy.py".into(), Style::Tagged));
-        let (fold, states) = run(&steps);
+        let (fold, states) = run(api, &steps);
         let checked = check(&fold, &steps, &states);
         prop_assert!(checked.as_ref().is_ok_and(|count| *count >= 2), "{:?}\n{}", checked, fold);
     }

@@ -4,7 +4,8 @@ use ctxfold::{Format, HttpModel, Message, Model, ModelError, Prompt, Reply};
 use ctxfold_testkit::{Answer, Provider};
 use serde_json::Value;
 
-pub(crate) const FORMATS: [Format; 3] = [Format::Chat, Format::Anthropic, Format::Responses];
+pub(crate) const FORMATS: [Format; 4] =
+    [Format::Chat, Format::Anthropic, Format::Responses, Format::Gemini];
 
 pub(crate) fn model(format: Format, provider: &Provider) -> HttpModel {
     HttpModel::new(format, &provider.url(), Provider::MODEL).unwrap()

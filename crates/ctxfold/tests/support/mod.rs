@@ -19,6 +19,7 @@ pub(crate) fn format(api: Api) -> Format {
         Api::Chat => Format::Chat,
         Api::Anthropic => Format::Anthropic,
         Api::Responses => Format::Responses,
+        Api::Gemini => Format::Gemini,
     }
 }
 

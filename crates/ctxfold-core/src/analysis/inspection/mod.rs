@@ -3,14 +3,15 @@
 mod calls;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::conversation::History;
+use crate::conversation::answers::calls_of;
 use crate::count::breakdown::media_tokens;
 use crate::ledger::files_read;
 use crate::text::one_line;
-use crate::wire::part::Part;
-use crate::wire::{Message, Role, ToolCall};
+use crate::wire::part::{Part, results};
+use crate::wire::{Message, Role};
 
 const LARGEST: usize = 5;
 const ABOUT_BYTES: usize = 200;
@@ -53,18 +54,14 @@ pub struct Large {
 #[derive(Default)]
 struct Tallies(BTreeMap<String, (usize, usize)>);
 
-/// The latest call with each id, since some agents use an id again.
-#[derive(Default)]
-struct Calls(HashMap<String, ToolCall>);
-
 impl Inspection {
     /// Inspects a history that has no fold.
     pub fn of(history: &History) -> Self {
-        let (mut tools, mut files, mut made) = <(Tallies, Tallies, Calls)>::default();
-        for message in history.view() {
-            made.note(&message);
-            for (id, tokens) in results(&message) {
-                let call = made.0.get(&id);
+        let (mut tools, mut files, view) = (Tallies::default(), Tallies::default(), history.view());
+        for (at, message) in view.iter().enumerate() {
+            let calls = calls_of(message, view[..at].iter().rev());
+            for (nth, tokens) in result_sizes(message).into_iter().enumerate() {
+                let call = calls.get(nth).and_then(Option::as_ref).map(|(_, call)| call);
                 tools.add(call.map_or("unknown", |call| &call.name), tokens);
                 let read = call.map(files_read).unwrap_or_default();
                 read.iter().for_each(|path| files.add(path, tokens / read.len()));
@@ -90,29 +87,20 @@ impl Tallies {
     }
 }
 
-impl Calls {
-    fn note(&mut self, message: &Message) {
-        self.0.extend(message.tool_calls().into_iter().map(|call| (call.id.clone(), call)));
-    }
-}
-
-/// The id and size of each result in a message. The first also bears the message's wrapping.
-fn results(message: &Message) -> Vec<(String, usize)> {
+/// The size of each result in a message. The first also bears the message's wrapping.
+fn result_sizes(message: &Message) -> Vec<usize> {
     if message.role() != Role::Tool {
         return Vec::new();
     }
-    let sized = |part: &Part| match part {
-        Part::Result(result) => Some((result.id.to_string(), part.tokens() - media_tokens(part))),
-        _ => None,
-    };
-    let mut results: Vec<_> = message.parts().iter().filter_map(sized).collect();
-    let rest =
-        message.breakdown().tool_output - results.iter().map(|(_, size)| size).sum::<usize>();
-    match results.first_mut() {
-        Some((_, size)) => *size += rest,
-        None => results.push((String::new(), rest)),
+    let parts = message.parts();
+    let results = parts.iter().filter(|part| matches!(part, Part::Result(_)));
+    let mut sizes = Vec::from_iter(results.map(|part| part.tokens() - media_tokens(part)));
+    let rest = message.breakdown().tool_output - sizes.iter().sum::<usize>();
+    match sizes.first_mut() {
+        Some(size) => *size += rest,
+        None => sizes.push(rest),
     }
-    results
+    sizes
 }
 
 fn largest(messages: &[Message]) -> Vec<Large> {
@@ -129,12 +117,13 @@ fn largest(messages: &[Message]) -> Vec<Large> {
 
 fn about(message: &Message, earlier: &[Message]) -> String {
     let parts = message.parts();
-    match parts.iter().max_by_key(|part| part.tokens()) {
-        Some(Part::Result(result)) => {
-            let mut made = earlier.iter().rev().flat_map(Message::tool_calls);
-            let call = made.find(|call| call.id == result.id);
+    let largest = (0..parts.len()).max_by_key(|at| parts[*at].tokens()).unwrap_or(0);
+    match parts.get(largest) {
+        Some(Part::Result(_)) => {
+            let nth = results(&parts[..largest]).count();
+            let call = calls_of(message, earlier.iter().rev()).swap_remove(nth);
             let call =
-                call.map_or(message.text(), |call| calls::label(&call.name, &call.arguments));
+                call.map_or(message.text(), |(_, call)| calls::label(&call.name, &call.arguments));
             match message.shape.results.len() {
                 1 => call,
                 count => format!("{count} results, mostly {call}"),

@@ -55,8 +55,9 @@ pub(super) enum Call {
         tool: String,
         key: String,
     },
+    /// The result that is the message's `nth`, from 0.
     Answered {
-        id: String,
+        nth: usize,
     },
 }
 
@@ -68,6 +69,7 @@ pub(super) fn pieces<'a>(message: &'a Message, before: Option<&Message>) -> Vec<
         let text = narrowed(text, |text| head(text, MAX_PIECE_BYTES));
         pieces.extend((!text.trim().is_empty()).then_some(Piece { source, text, call }));
     };
+    let mut nth = 0;
     for part in message.parts().into_iter().filter(|_| message.role() != Role::System) {
         match &part {
             Part::Text(text) if message.role() == Role::Assistant => {
@@ -103,8 +105,9 @@ pub(super) fn pieces<'a>(message: &'a Message, before: Option<&Message>) -> Vec<
             Part::Result(result) => {
                 let text = result.text();
                 if !head(&text, 200).contains(MARK) {
-                    add(Source::Output, text, Call::Answered { id: result.id.to_string() });
+                    add(Source::Output, text, Call::Answered { nth });
                 }
+                nth += 1;
             }
             Part::Document(parts) => add(Source::Attached, plain_text(parts), Call::None),
             _ => {}

@@ -9,6 +9,7 @@ use super::choose::{Chosen, Offer};
 use super::index::Spot;
 use super::pieces::{Call, Piece, Source, after_line_number, each_text, pieces, units};
 use super::question::Question;
+use crate::conversation::answers::calls_of;
 use crate::conversation::excerpts::FRAME_TOKENS;
 use crate::conversation::passages::plain_name;
 use crate::conversation::{Excerpts, History, fold_text};
@@ -159,8 +160,8 @@ impl Writer<'_, '_> {
             (Call::Made { tool, key }, _) => {
                 format!("assistant calls {}, argument {}", plain_name(tool), plain_name(key))
             }
-            (Call::Answered { id }, _) => {
-                format!("tool output{}", self.call(id, position).unwrap_or_default())
+            (Call::Answered { nth }, _) => {
+                format!("tool output{}", self.call(*nth, position).unwrap_or_default())
             }
             (_, Source::User) => "user".into(),
             (_, Source::Assistant) => "assistant".into(),
@@ -172,10 +173,10 @@ impl Writer<'_, '_> {
         }
     }
 
-    /// The call that the result at `position` answers, since a piece of a file says little without its name.
-    fn call(&self, id: &str, position: usize) -> Option<String> {
+    /// The call that the `nth` result at `position` answers, since a piece of a file says little without its name.
+    fn call(&self, nth: usize, position: usize) -> Option<String> {
         let earlier = (position.saturating_sub(LOOK_BACK)..position).rev().filter_map(self.message);
-        let call = earlier.flat_map(Message::tool_calls).find(|call| call.id == id)?;
+        let (_, call) = calls_of((self.message)(position)?, earlier).into_iter().nth(nth)??;
         let subject = || {
             let fields = Node::if_shallow(&call.arguments)?.object()?;
             let has_key = |word: &str| {

@@ -18,12 +18,12 @@ use crate::wire::{
 const DEFAULT_MAX_TOKENS: usize = 8192;
 
 impl Client for Anthropic {
-    fn path(&self) -> &'static str {
-        "messages"
+    fn path(&self, _model: &str) -> String {
+        "messages".into()
     }
 
-    fn side_paths(&self) -> &'static [(&'static str, Purpose)] {
-        &[("/count_tokens", Purpose::Count)]
+    fn suffixes(&self) -> &'static [(&'static str, Purpose)] {
+        &[("/count_tokens", Purpose::Count), ("", Purpose::Reply)]
     }
 
     fn credential(&self, key: &str) -> (&'static str, String) {

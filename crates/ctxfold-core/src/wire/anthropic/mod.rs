@@ -84,8 +84,8 @@ impl Wire for Anthropic {
         vec![object(&[("role", "\"user\""), ("content", &array(&blocks))])]
     }
 
-    fn system_key(&self) -> Option<&'static str> {
-        Some("system")
+    fn system_prompt<'a>(&self, body: &Object<'a>) -> Option<Node<'a>> {
+        body.get("system")
     }
 
     fn output_cap_keys(&self) -> &'static [&'static str] {

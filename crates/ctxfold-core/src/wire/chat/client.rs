@@ -9,8 +9,8 @@ use crate::wire::client::{self, Body, Client, Quirks, ReplyBuilder, append, obje
 use crate::wire::{Format, Message, ModelError, OnText, Prompt, Reply, Stop, ToolSpec, UsageMeter};
 
 impl Client for Chat {
-    fn path(&self) -> &'static str {
-        "chat/completions"
+    fn path(&self, _model: &str) -> String {
+        "chat/completions".into()
     }
 
     fn request(&self, model: &str, prompt: &Prompt, quirks: Quirks) -> String {

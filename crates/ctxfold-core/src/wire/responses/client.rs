@@ -7,12 +7,16 @@ use crate::wire::client::{self, Body, Client, Purpose, Quirks, ReplyBuilder, obj
 use crate::wire::{Format, Message, ModelError, OnText, Prompt, Reply, Stop, ToolSpec, UsageMeter};
 
 impl Client for Responses {
-    fn path(&self) -> &'static str {
-        "responses"
+    fn path(&self, _model: &str) -> String {
+        "responses".into()
     }
 
-    fn side_paths(&self) -> &'static [(&'static str, Purpose)] {
-        &[("/input_tokens", Purpose::Count), ("/compact", Purpose::Compaction)]
+    fn suffixes(&self) -> &'static [(&'static str, Purpose)] {
+        &[
+            ("/input_tokens", Purpose::Count),
+            ("/compact", Purpose::Compaction),
+            ("", Purpose::Reply),
+        ]
     }
 
     fn request(&self, model: &str, prompt: &Prompt, quirks: Quirks) -> String {

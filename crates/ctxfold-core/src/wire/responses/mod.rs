@@ -150,8 +150,8 @@ impl Wire for Responses {
         "input"
     }
 
-    fn system_key(&self) -> Option<&'static str> {
-        Some("instructions")
+    fn system_prompt<'a>(&self, body: &Object<'a>) -> Option<Node<'a>> {
+        body.get("instructions")
     }
 
     fn output_cap_keys(&self) -> &'static [&'static str] {

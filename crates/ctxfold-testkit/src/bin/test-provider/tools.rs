@@ -3,7 +3,7 @@
 use ctxfold_testkit::{Answer, Api};
 use serde_json::{Value, json};
 
-const SHELLS: [&str; 4] = ["bash", "shell", "exec_command", "shell_command"];
+const SHELLS: [&str; 5] = ["bash", "shell", "exec_command", "shell_command", "run_shell_command"];
 /// Codex's tool that runs JavaScript, in which its other tools are functions.
 const SCRIPT: &str = "exec";
 
@@ -23,13 +23,20 @@ impl<'a> Tools<'a> {
     }
 
     fn add(&mut self, holder: &'a Value, namespace: Option<&'a str>) {
-        for tool in holder["tools"].as_array().into_iter().flatten() {
+        let list = holder.get("functionDeclarations").unwrap_or(&holder["tools"]);
+        for tool in list.as_array().into_iter().flatten() {
+            if tool.get("functionDeclarations").is_some() {
+                self.add(tool, None);
+            }
             let tool = tool.get("function").unwrap_or(tool);
             let Some(name) = tool["name"].as_str() else { continue };
             if tool["type"] == "namespace" {
                 self.add(tool, Some(name));
             } else {
-                let schema = tool.get("parameters").unwrap_or(&tool["input_schema"]);
+                let schema = tool
+                    .get("parameters")
+                    .or(tool.get("parametersJsonSchema"))
+                    .unwrap_or(&tool["input_schema"]);
                 self.0.push(Tool { name, namespace, schema });
             }
         }
