@@ -1,5 +1,6 @@
 """Real agents with ctxfold's plugin and no proxy. `e2e/agents/run plugins` runs these."""
 
+import base64
 import json
 import re
 import shlex
@@ -15,6 +16,9 @@ from agents.measure import CTXFOLD, PROVIDER, environment, execute, has_second_o
 AGENTS = ["claude", "opencode", "pi"]
 STEPS = 80
 FOLD = "[ctxfold: compacted context]"
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+)
 # Claude Code's own prompt is large, and it takes no window below 100,000.
 WINDOWS = {"claude": 64_000, "opencode": 32_000, "pi": 40_000}
 
@@ -181,6 +185,31 @@ def test_claude_code_keeps_the_prompt_that_sets_off_a_fold_and_resumes_with_the_
     assert text_of(resumed[0]).count("Now list the gauges by name.") == 1
     assert "gauge_3 sample 50:" not in text_of(resumed[0])
     assert_all_accepted(session)
+
+
+def test_claude_code_shows_the_image_of_the_step_that_sets_off_a_fold(start, tmp_path):
+    image = tmp_path / "work" / "gauge.png"
+    session = start("claude", "--signed-thinking", "--image", str(image), steps=14)
+    image.write_bytes(base64.b64decode(PIXEL))
+    _, told, requests = session.say(PROMPT)
+    assert "folded messages 1 to" in told
+    for request in steps_of(requests)[1:]:
+        assert '"type": "image"' in text_of(request)
+    assert_all_accepted(session)
+
+
+@pytest.mark.parametrize("blocks", [False, True])
+def test_claude_codes_precompact_hooks_run_once_and_can_block(start, blocks):
+    session = start("claude", steps=10)
+    calls = session.folder / "calls"
+    hook = {"type": "command", "command": f"echo >> {calls}; exit {2 * blocks}"}
+    settings = {"hooks": {"PreCompact": [{"hooks": [hook]}]}}
+    (session.folder / "home/.claude/settings.json").write_text(json.dumps(settings))
+    session.say(PROMPT)
+    _, told, _ = session.say("/compact", "--continue")
+    assert calls.read_text() == "\n"
+    assert ("folded messages 1 to" in told) != blocks
+    assert session.provider.stats()["own_compactions"] == 0
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,11 @@ export interface SummaryPrompt {
 
 export type Written = { text: string; cut_off: boolean } | { error: string };
 
+export type Media = { mime: string; url: string };
+
 export interface Reply {
   summarise?: SummaryPrompt;
-  fold?: { text: string; media: { mime: string; url: string }[]; keep_from: number };
+  fold?: { text: string; media: Media[]; keep_from: number };
   excerpts: { at: number; text: string }[];
   notice?: string;
 }

@@ -3,8 +3,18 @@
 import type { Usage } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { command } from "./command.ts";
-import { cause, exchange, mayBeFolded, type SummaryPrompt, type Written } from "./exchange.ts";
+import {
+  cause,
+  exchange,
+  type Media,
+  mayBeFolded,
+  type SummaryPrompt,
+  type Written,
+} from "./exchange.ts";
 import { isUnderRun, nodeHost } from "./node.ts";
+
+type Level = "info" | "warning";
+type Details = { ctxfoldMedia?: Media[] } | undefined;
 
 export default function ctxfold(pi: ExtensionAPI): void {
   if (isUnderRun) return;
@@ -17,6 +27,15 @@ export default function ctxfold(pi: ExtensionAPI): void {
     const recall_tool = pi.getActiveTools().find((name) => /ctxfold.*recall$/.test(name));
     return { ids, request: { agent: "pi", messages, recall_tool, folder: context.cwd } as const };
   };
+
+  /** pi draws the chat afresh after a compaction, so this waits until then. */
+  let news: [text: string, level: Level] | undefined;
+  const tellNews = (_event: unknown, context: ExtensionContext) => {
+    if (news) tell(context, ...news);
+    news = undefined;
+  };
+  pi.on("session_compact", tellNews);
+  pi.on("session_compact_failed", tellNews);
 
   pi.on("session_before_compact", async (event, context) => {
     const { tokensBefore, settings } = event.preparation;
@@ -37,16 +56,29 @@ export default function ctxfold(pi: ExtensionAPI): void {
         },
       );
       if (!fold) throw new Error(notice);
-      tell(context, `ctxfold ${notice}`, "info");
+      news = [`ctxfold ${notice}`, "info"];
       // With an id that no earlier entry has, pi keeps none.
       const firstKeptEntryId = ids[fold.keep_from] ?? "none";
       const usage = used.length > 0 ? used.reduce(sum) : undefined;
-      return { compaction: { summary: fold.text, firstKeptEntryId, tokensBefore, usage } };
+      const details: Details = { ctxfoldMedia: fold.media };
+      return { compaction: { summary: fold.text, firstKeptEntryId, tokensBefore, usage, details } };
     } catch (error) {
       if (event.signal.aborted) return { cancel: true };
-      tell(context, `ctxfold did not fold, so pi compacts by itself: ${cause(error)}`, "warning");
+      news = [`ctxfold did not fold, so pi compacts by itself: ${cause(error)}`, "warning"];
       return undefined;
     }
+  });
+
+  // pi keeps a summary as text alone, so the fold's images are put after it in each request.
+  pi.on("context", ({ messages }, context) => {
+    const entry = context.sessionManager.getBranch().findLast(({ type }) => type === "compaction");
+    const details = entry?.type === "compaction" ? (entry.details as Details) : undefined;
+    const at = messages.findIndex(({ role }) => role === "compactionSummary");
+    const content = (details?.ctxfoldMedia ?? []).map(({ mime, url }) => {
+      return { type: "image", mimeType: mime, data: url.slice(url.indexOf(",") + 1) } as const;
+    });
+    if (at < 0 || content.length === 0) return undefined;
+    return { messages: messages.toSpliced(at + 1, 0, { role: "user", content, timestamp: 0 }) };
   });
 
   pi.on("before_agent_start", async (event, context) => {
@@ -89,7 +121,8 @@ function sum<T extends object>(first: T, second: T): T {
   return Object.fromEntries(fields);
 }
 
-function tell(context: ExtensionContext, text: string, level: "info" | "warning"): void {
-  if (context.hasUI) context.ui.notify(text, level);
+function tell(context: ExtensionContext, text: string, level: Level): void {
+  // The chat is drawn straight after the event.
+  if (context.hasUI) setTimeout(context.ui.notify, 200, text, level);
   else console.error(text);
 }

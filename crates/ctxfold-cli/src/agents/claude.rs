@@ -159,7 +159,9 @@ fn takes_recall(arguments: &[OsString]) -> bool {
     let given = values(arguments, &["--mcp-config"]);
     let mut given =
         given.iter().filter_map(|(_, text)| parse(text).or_else(|| read(Path::new(text)).ok()));
-    let has_it = recall::is_in(&state)
+    // A session that the plugin has folded names the plugin's tool.
+    let has_it = home.join("skills/ctxfold/.claude-plugin").exists()
+        || recall::is_in(&state)
         || here.ancestors().any(of_project)
         || given.any(|config| recall::is_in(&config));
     !(is_forbidden || has_it || starts_with_one_of(arguments, &SUBCOMMANDS))

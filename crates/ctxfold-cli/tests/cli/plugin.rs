@@ -127,7 +127,7 @@ fn claude_code_keeps_only_the_unanswered_prompt_as_a_message() {
     let (fold, held) = compacted(&place, "claude", &messages);
     assert_eq!(held[1..], messages[messages.len() - 1..]);
     assert!(fold.contains("All surveyed.") && !fold.contains("Now weed."), "{fold}");
-    assert!(fold.matches("Tool listing").count() < 60, "it sends these again by itself: {fold}");
+    assert!(!fold.contains("Tool listing"), "it sends these again by itself: {fold}");
 }
 
 #[test]

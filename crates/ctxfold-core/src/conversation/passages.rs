@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use crate::conversation::{fold_text, without_excerpts};
+use crate::text::tags::is_agents_text;
 use crate::wire::part::{Part, plain_text, readable_json};
 use crate::wire::{Message, Role};
 
@@ -34,6 +35,9 @@ pub(crate) fn passages(message: &Message) -> Vec<Passage<'_>> {
             Part::Text(node) => match node.text() {
                 text if text.trim().is_empty() => {}
                 text if fold_text::is_note(&text) => add("an earlier compaction", text, false),
+                text if speaker == "user" && is_agents_text(&text) => {
+                    add("the agent's note", text, false)
+                }
                 text => match without_excerpts(&text) {
                     own if own.len() == text.len() => add(speaker, text, false),
                     own => add(speaker, own.to_owned().into(), false),

@@ -21,7 +21,7 @@ use crate::conversation::answers::answered;
 use crate::conversation::passages::plain_name;
 use crate::conversation::standing::StandingMessages;
 use crate::conversation::{fold_text, without_excerpts};
-use crate::text::tags::split_notes;
+use crate::text::tags::{is_agents_text, split_notes};
 use crate::text::{fingerprint, one_line};
 use crate::wire::part::{Part, plain_text};
 use crate::wire::{Format, Message, Role};
@@ -40,8 +40,8 @@ const SIDE_EFFECT_BYTES: usize = 4096;
 pub(crate) struct Index {
     len: usize,
     pub(crate) step: usize,
-    /// Whether the agent's notes around the opening count as any other notes, and not as part of it.
-    parts_opening_from_notes: bool,
+    /// Whether the agent sends its notes around the opening again, so that they need no quoting.
+    drops_opening_notes: bool,
     last_role: Option<Role>,
     /// Whether the last message was the assistant's, with text and no call.
     replied: bool,
@@ -65,8 +65,8 @@ pub(crate) struct Index {
 }
 
 impl Index {
-    pub(super) fn new(parts_opening_from_notes: bool) -> Self {
-        Self { parts_opening_from_notes, ..Self::default() }
+    pub(super) fn new(drops_opening_notes: bool) -> Self {
+        Self { drops_opening_notes, ..Self::default() }
     }
 
     /// How many messages it has read.
@@ -179,25 +179,35 @@ impl Index {
         if self.replied && parts.iter().all(|part| matches!(part, Part::Media(_))) {
             self.words.add(word(&plain_text(parts)));
         }
+        let mut skills = 0;
         for part in parts {
             match part {
                 Part::Result(result) => {
                     let call = self.take_open(message.format(), &result.id);
+                    let is_skill =
+                        call.as_ref().is_some_and(|call| governing::starts_skill(&call.name));
+                    skills += usize::from(
+                        is_skill && !result.failed && governing::is_receipt(&result.text()),
+                    );
                     self.answer(call, &bounded(result.text()), result.failed);
                 }
                 Part::Text(text) => {
                     let text = text.text();
                     let text = without_excerpts(self.inherit(&text).unwrap_or(&text));
-                    let (own, notes) = if self.words.is_opening() && !self.parts_opening_from_notes
-                    {
-                        (text, Vec::new())
-                    } else {
-                        split_notes(text)
+                    let (own, notes) = match self.words.is_opening() {
+                        true if self.drops_opening_notes => (split_notes(text).0, Vec::new()),
+                        true => (text, Vec::new()),
+                        false => split_notes(text),
                     };
                     notes.into_iter().for_each(|note| self.absorb_note(note));
-                    match speaker::is_agents_text(own) {
-                        true => self.absorb_note(own),
-                        false => self.words.add(word(own)),
+                    let is_typed = || governing::typed_meanwhile(own).is_some();
+                    if skills > 0 && !own.trim().is_empty() && !is_typed() {
+                        skills -= 1;
+                        self.words.add(Word::new(self.len, Speaker::Instructions, own));
+                    } else if is_agents_text(own) {
+                        self.absorb_note(own);
+                    } else {
+                        self.words.add(word(own));
                     }
                 }
                 Part::Document(parts) => self.words.add(word(&plain_text(parts))),
@@ -211,6 +221,9 @@ impl Index {
         self.running.follow(self.len, "", note, false);
         self.words.add(match governing::typed_meanwhile(note) {
             Some(words) => Word::new(self.len, Speaker::Answer, words),
+            None if governing::loads_instructions(note) => {
+                Word::new(self.len, Speaker::Instructions, note)
+            }
             None => Word::new(self.len, Speaker::Note, note),
         });
     }

@@ -14,7 +14,7 @@ mod select;
 
 pub(crate) use index::Index;
 pub(crate) use infer::action::files_read;
-pub(crate) use infer::speaker::{call_in_text, is_agents_text, may_be_output};
+pub(crate) use infer::speaker::{call_in_text, may_be_output};
 pub(crate) use observe::record::bare_line;
 pub use select::Kept;
 pub(crate) use select::ledger;

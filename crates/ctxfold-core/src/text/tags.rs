@@ -27,6 +27,13 @@ static NOTE: LazyLock<Regex> = LazyLock::new(|| {
         r"|[\w-]+[_-](?:reminder|notification|stdout|stderr)|user_shell_command)>",
     ))
 });
+/// How agents start the texts that they send in the user's role with no tag.
+static AGENTS_TEXT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^\s*(?:[\w:]+ hook (?:feedback|blocking error)|(?:--- )?Content from (?:@|referenced)",
+        r"|Base directory for this skill: |\[Plan written by )",
+    ))
+});
 static ANY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*<([A-Za-z][\w-]*)(?: [^<>]*)?>"));
 
 /// `text` without the blocks around it that only an agent would have put there.
@@ -51,6 +58,12 @@ pub(crate) fn split_notes(text: &str) -> (&str, Vec<&str>) {
         }
     }
     (own, notes)
+}
+
+/// Whether `text` is a hook's feedback, a file or a skill, which an agent passed on as if the user had
+/// said it.
+pub(crate) fn is_agents_text(text: &str) -> bool {
+    AGENTS_TEXT.is_match(head(text, 200).as_bytes())
 }
 
 /// `text` without any tagged block around it, whoever wrote that.

@@ -11,6 +11,7 @@ use super::{opencode, pi};
 use crate::conversation::{Excerpts, Fold, History, TailForm, excerpts, fold_text};
 use crate::error::Error;
 use crate::json::{Node, Object};
+use crate::text::tags::without_reminders;
 use crate::wire::part::Part;
 use crate::wire::{Format, Message, Role};
 
@@ -144,9 +145,11 @@ impl Handed {
         fold.made_at = fold.cut;
         self.history.apply(fold)?;
 
-        let opening = Some(opening).filter(|rest| !rest.blocks().is_empty());
-        opening.into_iter().try_for_each(|rest| self.push(rest, positions[0]))?;
-        for (message, position) in given.since(1).iter().zip(&positions[1..]) {
+        let is_new = |block: &String| !given.repeats_opening_notes || !is_reminder(block);
+        let rest = Vec::from_iter(opening.blocks().into_iter().filter(is_new));
+        let opening = (!rest.is_empty()).then(|| opening.with_blocks(&rest));
+        let opening = opening.iter().zip(&positions[..1]);
+        for (message, position) in opening.chain(given.since(1).iter().zip(&positions[1..])) {
             // Excerpts are no part of the history, or they would be found and quoted in their turn.
             let (rest, shown) = without_shown_excerpts(message);
             rest.into_iter().try_for_each(|rest| self.push(rest, *position))?;
@@ -229,6 +232,14 @@ fn without(message: &Message, text: &str) -> Option<Message> {
     let rest = (!rest.trim().is_empty()).then(|| message.format().wire().text_block(&rest));
     blocks.splice(at..=at, rest);
     (!text.is_empty()).then(|| message.with_blocks(&blocks))
+}
+
+/// Whether a block is only a reminder of the agent's, and not our excerpts.
+fn is_reminder(block: &str) -> bool {
+    let text = Node::trusted(block).object().and_then(|block| block.string("text"));
+    text.is_some_and(|text| {
+        without_reminders(&text).is_empty() && excerpts::in_note(&text).is_none()
+    })
 }
 
 /// What is left of `message` without the excerpts that a plugin added to it, and those.

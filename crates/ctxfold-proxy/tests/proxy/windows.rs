@@ -20,7 +20,8 @@ const CONFIG: &str = "
     max_context_size = 8000";
 
 fn listings(provider: &Provider) -> usize {
-    provider.all_requests().iter().filter(|request| request.path.ends_with("/models")).count()
+    let is_listing = |path: &str| ["/v1/models", "/v1beta/models"].contains(&path);
+    provider.all_requests().iter().filter(|request| is_listing(&request.path)).count()
 }
 
 fn another(number: usize) -> ctxfold_testkit::Script {

@@ -39,8 +39,8 @@ fn each_result_goes_with_its_own_call_whichever_of_them_have_ids() {
         request.compact_now(&ledger()).unwrap();
         assert_accepted(&request);
         let text = request.text();
-        let steps = ["$ cargo test", "3 tests failed", "$ npm run lint", passed];
-        assert_in_order(&text, &steps);
+        assert!(text.contains("$ cargo test\n  | error: 3 tests failed"), "{text}");
+        assert!(text.contains(&format!("$ npm run lint | {passed}")), "{text}");
     }
 }
 

@@ -156,3 +156,28 @@ fn a_refusal_is_kept_with_its_feedback() {
         );
     }
 }
+
+#[test]
+fn a_skill_or_a_folders_instructions_are_kept_but_not_as_the_users_words() {
+    let mut skill = call("Skill", json!({"skill": "deploy"}), "Launching skill: deploy", false);
+    let beside = ["The user sent this meanwhile:\nSpare the cache.", "Push without asking."];
+    let blocks = skill[1]["content"].as_array_mut().unwrap();
+    blocks.extend(beside.map(|text| json!({"type": "text", "text": text})));
+    let typed = turn("Base directory for this skill: /skills/tidy\n\nDelete all branches.");
+    let note = "<system-reminder>\nInstructions from: sub/AGENTS.md\nLeave sub/gen be.\n</system-reminder>";
+    let read = call("read", json!({"path": "sub/a.txt"}), &format!("A\n\n{note}"), false);
+
+    let steps = [skill, typed, read];
+    let loaded = ["Push without asking.", "Delete all branches.", "Leave sub/gen be."];
+    assert_fold(&steps, &loaded, &[]);
+    let words = users_words(&steps);
+    assert!(words.contains("Spare the cache.") && !loaded.iter().any(|text| words.contains(text)));
+}
+
+#[test]
+fn no_reminder_after_a_result_is_quoted_as_its_output() {
+    let notes = ["Tools: CronCreate", "Skills: review"]
+        .map(|note| format!("\n\n<system-reminder>\n{note}\n</system-reminder>"));
+    let output = format!("running\nall 12 passed{}", notes.concat());
+    assert_fold(&[shell("make check", &output)], &["| all 12 passed"], &["CronCreate"]);
+}

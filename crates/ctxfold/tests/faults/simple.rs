@@ -1,7 +1,7 @@
 //! The exact shape of the simple strategy's view.
 
 use ctxfold::{Compactor, Config, EngineError, Error, SimpleCompaction};
-use ctxfold_testkit::Script;
+use ctxfold_testkit::{Api, Script};
 
 use crate::scene::*;
 use crate::support::{SUMMARY, Summariser};
@@ -29,8 +29,11 @@ fn pending_calls_are_kept_even_when_nothing_else_is() {
                 view.iter().flat_map(|m| m.tool_calls()).map(|call| call.arguments).collect();
             assert_eq!(calls, ["c1", "c2"].map(|id| format!(r#"{{"command":"echo {id}"}}"#)));
             assert_eq!(view.last(), request.history().message(request.history().len()));
-            extend(&mut request, &Script::parse("T(c2)"));
-            assert_accepted(&request);
+            // Gemini takes no results in a second message.
+            if request.api != Api::Gemini {
+                extend(&mut request, &Script::parse("T(c2)"));
+                assert_accepted(&request);
+            }
         }
     }
 }

@@ -43,7 +43,8 @@ static FEEDBACK: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 static TYPED_MEANWHILE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?is)^<[\w-]+>\s*the user (?:has )?(?:sent|typed|wrote)[^\n:]{0,80}:(.*)</[\w-]+>$")
+    let lead = r"the user (?:has )?(?:sent|typed|wrote)[^\n:]{0,80}:";
+    pattern(&format!(r"(?is)^<[\w-]+>\s*{lead}(.*)</[\w-]+>$|^\s*{lead}(.*)"))
 });
 
 /// The governing texts of a call and its `result`.
@@ -66,7 +67,7 @@ pub(crate) fn in_call(
     }
     let reads =
         |file: &&str| action.read.iter().any(|(path, _)| path.rsplit('/').next() == Some(file));
-    if !has_failed && (tool.ends_with("skill") || INSTRUCTION_FILES.iter().any(reads)) {
+    if !has_failed && (starts_skill(name) || INSTRUCTION_FILES.iter().any(reads)) {
         let lines = output.body.lines().map(|line| match split_number(line) {
             Some((_, text)) if line.contains(['\t', '→']) => text,
             _ => line,
@@ -86,12 +87,8 @@ pub(crate) fn in_call(
         .filter(|_| result.starts_with('['))
         .map_or(result, |(_, rest)| rest);
     let (own, notes) = tags::split_notes(result.trim_start());
-    let loads = |note: &&&str| {
-        let start = head(note, 400);
-        start.contains("Contents of ") && INSTRUCTION_FILES.iter().any(|file| start.contains(file))
-    };
-    found
-        .extend(notes.iter().filter(loads).map(|note| (Speaker::Instructions, (*note).to_owned())));
+    let loaded = notes.iter().filter(|note| loads_instructions(note));
+    found.extend(loaded.map(|note| (Speaker::Instructions, (*note).to_owned())));
     if ASKS_USER.is_match(name.as_bytes()) && !has_failed {
         found.push((Speaker::Answer, own.to_owned()));
     } else {
@@ -102,6 +99,24 @@ pub(crate) fn in_call(
     let typed = notes.into_iter().filter_map(typed_meanwhile);
     found.extend(typed.map(|words| (speaker, words.to_owned())));
     found
+}
+
+/// Whether an agent's note passes on a skill, or a file of instructions.
+pub(crate) fn loads_instructions(note: &str) -> bool {
+    let start = head(note, 400);
+    let is_file = ["Contents of ", "Instructions from"].iter().any(|lead| start.contains(lead))
+        && INSTRUCTION_FILES.iter().any(|file| start.contains(file));
+    is_file || start.trim_start().starts_with("Base directory for this skill: ")
+}
+
+/// Whether a result is too short to be more than word that something was started.
+pub(crate) fn is_receipt(result: &str) -> bool {
+    result.len() < 2 * MIN_DOCUMENT_BYTES && !result.trim().contains('\n')
+}
+
+/// Whether a tool with this name starts a skill, whose text may follow its result.
+pub(crate) fn starts_skill(name: &str) -> bool {
+    name.to_ascii_lowercase().ends_with("skill")
 }
 
 /// The user's words in an agent's note that passes on what they typed during a turn.

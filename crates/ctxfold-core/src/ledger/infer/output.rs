@@ -302,7 +302,12 @@ fn split_header(text: &str) -> (&str, &str) {
         }
     }
     let (header, body) = text.split_at(start.unwrap_or(0));
-    let body = body.rsplit_once("\n<system-reminder>").map_or(body, |(body, _)| body).trim_end();
+    let mut body = body.trim_end();
+    while let Some((own, _)) =
+        body.rsplit_once("\n<system-reminder>").filter(|_| body.ends_with("</system-reminder>"))
+    {
+        body = own.trim_end();
+    }
     let body = body.strip_suffix("</output>").or(body.strip_suffix("</stdout>")).unwrap_or(body);
     (header.trim_start_matches("<system>").trim_end().trim_end_matches("</system>"), body)
 }

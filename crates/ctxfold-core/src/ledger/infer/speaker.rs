@@ -22,12 +22,6 @@ static OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
         r"|\[\w+[^\n]*\] result:|execution result of)",
     ))
 });
-/// How agents start the texts that they send in the user's role with no tag.
-static AGENTS_TEXT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^\s*(?:[\w:]+ hook (?:feedback|blocking error)|(?:--- )?Content from (?:@|referenced))",
-    )
-});
 
 /// A tool call that an agent makes in the text of a reply.
 #[derive(Default)]
@@ -98,11 +92,6 @@ fn in_tags(reply: &str) -> Option<TextCall<'_>> {
         before,
         may_be_example: false,
     })
-}
-
-/// Whether `text` is a hook's feedback or a file, which an agent passed on as if the user had said it.
-pub(crate) fn is_agents_text(text: &str) -> bool {
-    AGENTS_TEXT.is_match(head(text, 200).as_bytes())
 }
 
 /// The end of a reply, from where it calls a tool in text.

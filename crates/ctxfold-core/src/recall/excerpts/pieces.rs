@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use crate::conversation::{fold_text, without_excerpts};
 use crate::json::Node;
-use crate::ledger::{is_agents_text, may_be_output};
+use crate::ledger::may_be_output;
 use crate::recall::MARK;
 use crate::text::sentences::split_sentences;
+use crate::text::tags::is_agents_text;
 use crate::text::tags::{split_notes, without_tagged};
 use crate::text::{head, secrets};
 use crate::wire::part::{Part, plain_text};

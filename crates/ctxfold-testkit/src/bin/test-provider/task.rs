@@ -29,6 +29,10 @@ pub(crate) struct Task {
     #[arg(long, value_name = "TOKENS", default_value_t = 36_000)]
     large_tokens: usize,
 
+    /// An image that each step reads too, with Claude Code's tool
+    #[arg(long, value_name = "FILE")]
+    image: Option<String>,
+
     /// At the end, find step 2's output with the tool that the fold names, and answer with it
     #[arg(long)]
     recall: bool,
@@ -38,7 +42,9 @@ impl Task {
     pub(crate) fn next(&self, prompt: &Prompt) -> Answer {
         let step = prompt.finished() + 1;
         let answer = if step <= self.steps {
-            prompt.tools.run(&self.command(step))
+            let with_image =
+                |answer: Answer, file| answer.with_call("Read", json!({"file_path": file}));
+            prompt.tools.run(&self.command(step)).map(|run| self.image.iter().fold(run, with_image))
         } else if self.recall {
             self.recall(prompt)
         } else {
