@@ -20,10 +20,19 @@ pub(crate) fn sign_gemini_parts(parts: &mut [Value]) {
     parts[at]["thoughtSignature"] = gemini_signature(parts, &parts[at]).into();
 }
 
+/// Thoughts may be left out, and text may be joined to a part that was empty. Nothing else may change.
+pub(crate) fn is_signed_for_gemini(parts: &[Value], signed: &Value) -> bool {
+    let (given, expected) = (string(&signed["thoughtSignature"]), gemini_signature(parts, signed));
+    let (empty, (thoughts, text)) = (digest(""), expected.split_at(expected.len() / 2));
+    (given.starts_with(thoughts) || thoughts == empty)
+        && (given.ends_with(text) || given.ends_with(&empty))
+}
+
 /// It covers the message's thoughts and its own part's text, and nothing that came before.
-pub(crate) fn gemini_signature(parts: &[Value], signed: &Value) -> String {
-    let covered = parts.iter().filter(|part| part["thought"] == true).chain([signed]);
-    digest(&String::from_iter(covered.map(|part| string(&part["text"]))))
+fn gemini_signature(parts: &[Value], signed: &Value) -> String {
+    let thoughts = parts.iter().filter(|part| part["thought"] == true);
+    digest(&String::from_iter(thoughts.map(|part| string(&part["text"]))))
+        + &digest(string(&signed["text"]))
 }
 
 pub(crate) fn is_thinking(block: &Value) -> bool {

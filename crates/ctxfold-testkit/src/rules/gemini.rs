@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::Rules;
 use crate::json::{list, string};
-use crate::signature::gemini_signature;
+use crate::signature::is_signed_for_gemini;
 
 /// Fields of the other APIs, which this one refuses as it does all that it does not know.
 const FOREIGN: [&str; 6] =
@@ -110,7 +110,7 @@ fn check_signatures(rules: &Rules, body: &Value, contents: &[Value]) -> Result<(
         for part in parts.iter().filter(|_| rules.verify_signatures) {
             let given = part["thoughtSignature"].as_str().filter(|given| *given != STAND_IN);
             require!(
-                given.is_none_or(|given| given == gemini_signature(parts, part)),
+                given.is_none() || is_signed_for_gemini(parts, part),
                 "Invalid thought signature."
             );
         }

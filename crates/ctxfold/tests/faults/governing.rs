@@ -181,3 +181,9 @@ fn no_reminder_after_a_result_is_quoted_as_its_output() {
     let output = format!("running\nall 12 passed{}", notes.concat());
     assert_fold(&[shell("make check", &output)], &["| all 12 passed"], &["CronCreate"]);
 }
+
+#[test]
+fn gemini_clis_frame_is_not_quoted_as_a_commands_output() {
+    let output = "<untrusted_context>\nOutput: built 3 targets\nProcess Group PGID: 71\n</untrusted_context>";
+    assert_fold(&[shell("make all", output)], &["| built 3 targets"], &["untrusted", "PGID"]);
+}

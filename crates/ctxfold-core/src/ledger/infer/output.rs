@@ -99,6 +99,7 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn read(text: &str, flagged: bool, action: &Action) -> Self {
+        let text = without_frame(text, action);
         let json = text.starts_with(['{', '[']).then(|| Node::if_shallow(text)).flatten();
         let fields = json.and_then(Node::object).unwrap_or_default();
         let shows_file = action.shown.is_some() || action.looks_only && !action.read.is_empty();
@@ -284,6 +285,17 @@ fn from_envelope(fields: &Object) -> Option<(String, Option<i32>)> {
         status.into_iter().find_map(|(key, value)| exit_code(&format!("{key}:{}", value.raw())));
     let errors = fields.string("stderr").map(|text| format!("\n{text}")).unwrap_or_default();
     Some((format!("{output}{errors}"), exit))
+}
+
+/// Gemini CLI puts a tag around what a tool gave, and around a command's output a label and its process.
+fn without_frame<'a>(text: &'a str, action: &Action) -> &'a str {
+    let inner = || {
+        let (_, rest) = text.strip_prefix("<untrusted_context")?.split_once(">\n")?;
+        rest.trim_end().strip_suffix("\n</untrusted_context>")
+    };
+    let text = inner().unwrap_or(text);
+    let printed = || Some(text.strip_prefix("Output: ")?.rsplit_once("\nProcess Group PGID: ")?.0);
+    printed().filter(|_| action.is_command).unwrap_or(text)
 }
 
 /// Agents put status lines or a tagged note before the output, and tags or reminders after it.
