@@ -1,4 +1,4 @@
-//! The logs of Claude Code and Codex, and Kimi CLI's context. The first line is the window.
+//! Every log format, and Kimi CLI's context. The first line is the window.
 #![no_main]
 
 use libfuzzer_sys::{Corpus, fuzz_mutator, fuzz_target};

@@ -1,21 +1,33 @@
-//! Reading a transcript from a file or from standard input.
+//! Reading a transcript from a file, from standard input or from the agent that keeps it.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use ctxfold::Transcript;
+use ctxfold::internal::Export;
 use same_file::Handle;
 
 use crate::failure::Failure;
+use crate::machine::run_export;
 use crate::terminal::tell;
 
 pub(crate) fn read_transcript(path: &Path) -> Result<Transcript, Failure> {
-    let transcript = parse_file(path)?;
-    for warning in transcript.warnings() {
-        tell(format_args!("warning: {}", Failure::at(path, warning)));
-    }
+    parse_file(path).inspect(|transcript| warn(path, transcript))
+}
+
+/// The session called `name`, which an agent prints.
+pub(crate) fn read_exported(name: &Path, export: &Export) -> Result<Transcript, Failure> {
+    let bytes = run_export(export, Path::new(".")).map_err(|cause| Failure::at(name, cause))?;
+    let transcript = Transcript::parse(bytes).map_err(|cause| Failure::at(name, cause))?;
+    warn(name, &transcript);
     Ok(transcript)
+}
+
+fn warn(name: &Path, transcript: &Transcript) {
+    for warning in transcript.warnings() {
+        tell(format_args!("warning: {}", Failure::at(name, warning)));
+    }
 }
 
 /// [`read_transcript`], without its warnings.

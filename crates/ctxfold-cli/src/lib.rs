@@ -8,6 +8,8 @@ mod folder;
 mod input;
 mod inspect;
 mod logging;
+mod machine;
+mod new_session;
 mod output;
 mod owner;
 mod page;

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ctxfold::internal::Recording;
+use ctxfold::internal::{Export, Recording, export_of};
 use ctxfold::{Message, Recall, Store, Transcript};
 
 use crate::failure::Failure;
 use crate::folder::Folder;
-use crate::input::read_transcript;
+use crate::input::{read_exported, read_transcript};
 use crate::output::Output;
 use crate::sessions::{Session, changed, held_in};
 use crate::store_flag::StoreFlag;
@@ -25,10 +25,14 @@ pub(crate) enum Source {
 }
 
 impl Source {
-    /// The first that exists of a file (or `-`), a conversation and a fold called `source`.
+    /// The first that exists of a file (or `-`), an agent's exported session, a conversation and a
+    /// fold called `source`.
     pub(crate) async fn find(source: &Path, flag: &StoreFlag) -> Result<Self, Failure> {
         if Self::is_file(source) {
             return Ok(Self::Transcript(Box::new(read_transcript(source)?)));
+        }
+        if let Some(export) = Self::export(source) {
+            return Ok(Self::Transcript(Box::new(read_exported(source, &export)?)));
         }
         let place = flag.place()?;
         let Some(store) = flag.open_existing().await? else {
@@ -93,7 +97,7 @@ impl Source {
             names.sort_by_cached_key(|file| Reverse(changed(file)));
         }
         let none =
-            "no session of ctxfold run, Claude Code, Codex or Kimi CLI was held in this folder";
+            "no session of ctxfold run or of an agent whose logs it reads was held in this folder";
         match (names.is_empty(), source) {
             (false, _) => Ok(names),
             (true, Some(_)) => {
@@ -144,6 +148,15 @@ impl Source {
 
     pub(crate) fn is_file(source: &Path) -> bool {
         source == Path::new("-") || source.metadata().is_ok_and(|found| !found.is_dir())
+    }
+
+    /// Whether `source` is in a file or with an agent, and so not in our store.
+    pub(crate) fn is_transcript(source: &Path) -> bool {
+        Self::is_file(source) || Self::export(source).is_some()
+    }
+
+    fn export(source: &Path) -> Option<Export> {
+        export_of(source.to_str()?)
     }
 
     /// The folder called `source`, unless a conversation or a fold has that name.

@@ -40,8 +40,9 @@ pub use fold::*;
 pub use ledger::Kept;
 pub use text::estimate_tokens;
 pub use transcript::{
-    Calibration, Changes, Handed, Host, KimiEntry, LoggedRequest, LoggedSession, RecordedPrompt,
-    Transcript, decode_text,
+    Calibration, Changes, Export, Found, Handed, Host, KimiEntry, LoggedRequest, LoggedSession,
+    Machine, NewSession, RecordedPrompt, Resumable, SessionStart, Transcript, decode_text,
+    export_of, sessions_in,
 };
 pub use wire::{
     Format, Message, ModelError, OnText, Prompt, Reply, Role, Stop, ToolCall, ToolResult, ToolSpec,

@@ -80,7 +80,8 @@ pub mod internal {
     pub use ctxfold_core::session::USUAL_SUMMARY_TOKENS;
     pub use ctxfold_core::wire::{client_for, usage_of};
     pub use ctxfold_core::{
-        Breakdown, HistoryParts, Prices, RecordedPrompt, count_turns, decode_text,
+        Breakdown, Export, Found, HistoryParts, Machine, NewSession, Prices, RecordedPrompt,
+        SessionStart, count_turns, decode_text, export_of, sessions_in,
     };
 
     pub use crate::config::age::{AGE_UNITS, Retention, parse_age};

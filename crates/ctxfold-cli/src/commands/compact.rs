@@ -7,6 +7,7 @@ use ctxfold::internal::{When, compact_once, count_turns, grouped};
 use ctxfold::{Budget, CompactOptions, Compactor, Config, History, Transcript};
 
 use crate::failure::Failure;
+use crate::new_session::{self, Order};
 use crate::output::Output;
 use crate::settings::Settings;
 use crate::source::Source;
@@ -46,13 +47,20 @@ pub(crate) struct Args {
     settings: Settings,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Target {
     /// A hand-over note to read, or to paste into any agent
     Markdown,
+    /// A new session of the log's own agent (Claude Code or pi). Prints the command that resumes it
+    Session,
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
+    if args.to == Some(Target::Session) && args.output.is_some() {
+        return Err(Failure::Usage(
+            "--to session writes where the agent looks for its sessions: leave out -o".into(),
+        ));
+    }
     let mut config = args.settings.config()?;
     config.compaction.max_preserved_messages =
         args.keep.or(config.compaction.max_preserved_messages);
@@ -64,10 +72,11 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     source.protect_store(args.output.as_deref(), &args.store)?;
     let output = checked.map_or_else(|| Output::new(args.output.as_deref(), &name), Ok)?;
     let mut transcript = source.transcript().await?;
-    if transcript.is_log() && output.replaces_input() {
-        return Err(Failure::Usage(
-            "-o names the agent's own log, which is never written: choose another file".into(),
-        ));
+    if let Some(title) = transcript.log_title().filter(|_| output.replaces_input()) {
+        return Err(Failure::Usage(format!(
+            "-o names the agent's own log, which is never written in its format ({title}): choose \
+             another file"
+        )));
     }
     let budget = match args.settings.find_window(&config).await? {
         Some(window) => compactor.budget(window, transcript.output_cap())?,
@@ -76,6 +85,15 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         }
         None => Budget::without_window(&config.loop_control),
     };
+
+    if args.to == Some(Target::Session) {
+        let model = args.settings.model(&config)?;
+        let is_wanted =
+            |tokens| !args.if_needed || config.compaction.auto && budget.should_compact(tokens);
+        let order =
+            Order { config: &config, window: budget.window(), model, focus: args.focus.as_deref() };
+        return new_session::write(&transcript, order, is_wanted, &args.store).await;
+    }
 
     let options = CompactOptions::new(budget).focus(args.focus.clone().unwrap_or_default());
     let options = options.on_progress(summary_progress());
@@ -87,10 +105,16 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
         .map_or_else(|| not_due(&config, &transcript, &budget), |made| made.receipt.to_string());
     let text = match args.to {
         Some(Target::Markdown) => transcript.history().to_markdown(),
-        None => transcript.write(&budget),
+        _ => transcript.write(&budget),
     };
     output.write(&text)?;
     tell(account);
+    if let Some(title) = transcript.log_title().filter(|_| args.to.is_none()) {
+        tell(format_args!(
+            "The output is a request body in the {} format, and not in the input's ({title}).",
+            transcript.history().format()
+        ));
+    }
     if let Some(note) = args.keep.and_then(|keep| fewer_kept(transcript.history(), keep)) {
         tell(note);
     }

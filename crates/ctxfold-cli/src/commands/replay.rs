@@ -91,8 +91,8 @@ pub(crate) async fn run(args: Args) -> Result<(), Failure> {
     for given in &args.sources {
         let mut names = Source::names(Some(given), &args.store).await?;
         // A session under `run` is in the agent's log too, and only the log has all of it.
-        if names.iter().any(|name| Source::is_file(name)) {
-            names.retain(|name| Source::is_file(name));
+        if names.iter().any(|name| Source::is_transcript(name)) {
+            names.retain(|name| Source::is_transcript(name));
         }
         let mut read = 0;
         for name in &names {

@@ -1,5 +1,5 @@
 //! Recorded transcripts of real agents. `CTXFOLD_CORPUS` must name a folder with `claude-code`,
-//! `codex`, `mini-swe-agent`, `kimi` and `tau-bench` in it. `--nocapture` shows the figures.
+//! `codex`, `mini-swe-agent`, `kimi`, `tau-bench` and `other` in it. `--nocapture` shows the figures.
 
 use std::fs;
 use std::path::PathBuf;
@@ -134,4 +134,21 @@ fn anchored_counts_are_within_3_percent_for_95_percent_of_steps() {
     }
     println!("{close} of {steps} steps are within 3%");
     assert!(steps > 0 && close * 100 >= steps * 95);
+}
+
+#[test]
+#[ignore = "needs the recordings that CTXFOLD_CORPUS names"]
+fn other_formats_have_the_manifests_calls_or_are_refused_by_name() {
+    for file in files("other") {
+        let name = file.file_name().unwrap().to_str().unwrap();
+        let manifest = fs::read_to_string(file.with_file_name("../MANIFEST.tsv")).unwrap();
+        let row = manifest.lines().find(|row| row.starts_with(&format!("other/{name}"))).unwrap();
+        let calls = row.split_once("calls=").unwrap().1.split(';').next().unwrap().trim();
+        let done = ctxfold(&["inspect", "--json", file.to_str().unwrap()]).assert();
+        match name.split('-').next() {
+            Some("cursor") => _ = done.code(1).says("a Cursor transcript"),
+            Some("openhands") => _ = done.code(1).says("OpenHands events"),
+            _ => assert_eq!(done.success().json()["tool_calls"].to_string(), calls, "{name}"),
+        }
+    }
 }

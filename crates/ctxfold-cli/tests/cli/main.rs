@@ -11,6 +11,7 @@ mod forget;
 mod formats;
 mod inspect;
 mod install;
+mod logs;
 mod mcp;
 mod output;
 mod plugin;

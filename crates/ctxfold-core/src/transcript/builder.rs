@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use super::requests::LoggedRequest;
 use crate::error::Error;
 use crate::json::{Node, array, object, quote};
+use crate::wire::part::readable_json;
 use crate::wire::{Format, Message};
 
 /// One block of a message's content.
@@ -60,14 +61,30 @@ impl Block {
         Self::of_source(media_type, &source)
     }
 
-    /// An image or a file at a URL, which may be a `data:` URL.
+    /// An image or a file at a URL, which may be a `data:` URL. That can give the rest of a type such
+    /// as `image/*`.
     pub(super) fn media_at(media_type: &str, url: &str) -> Self {
         match url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,")) {
+            Some((own, data)) if media_type.ends_with("/*") => Self::media(own, data),
             Some((_, data)) => Self::media(media_type, data),
             None => {
                 Self::of_source(media_type, &object(&[("type", "\"url\""), ("url", &quote(url))]))
             }
         }
+    }
+
+    /// The same, for a place that may be a path or a name in the agent's own store. No provider
+    /// could fetch that, so it is only mentioned.
+    pub(super) fn attachment(media_type: &str, place: &str) -> Option<Self> {
+        match ["data:", "http://", "https://"].iter().any(|start| place.starts_with(start)) {
+            true => Some(Self::media_at(media_type, place)),
+            false => Self::note(&format!("A file ({media_type}) that the log lacks: {place}")),
+        }
+    }
+
+    /// A call's result that is text, or any other JSON.
+    pub(super) fn output(value: Node) -> Option<Self> {
+        Self::text(&value.string().unwrap_or_else(|| readable_json(value).into()))
     }
 
     fn of_source(media_type: &str, source: &str) -> Self {
@@ -87,6 +104,8 @@ pub(super) struct Builder {
     entries: Vec<Entry>,
     /// The entry that made each call.
     callers: HashMap<String, usize>,
+    /// The entry of the last reply.
+    reply: Option<usize>,
 }
 
 /// A message, and the results of its calls.
@@ -99,7 +118,7 @@ struct Entry {
     prompt_tokens: Option<usize>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Built {
     pub(super) messages: Vec<Message>,
     /// For each message, the position of the record that it is from.
@@ -109,7 +128,8 @@ pub(super) struct Built {
 
 impl Builder {
     pub(super) fn user(&mut self, blocks: impl IntoIterator<Item = Block>) {
-        self.add("user", blocks);
+        let entry = self.begin("user");
+        self.extend(entry, blocks);
     }
 
     /// `time` and `prompt_tokens` are those of the request that it answers.
@@ -119,9 +139,21 @@ impl Builder {
         time: Option<SystemTime>,
         prompt_tokens: Option<usize>,
     ) {
-        if let Some(entry) = self.add("assistant", blocks) {
-            (entry.time, entry.prompt_tokens) = (time, prompt_tokens.filter(|tokens| *tokens > 0));
-        }
+        let entry = self.begin("assistant");
+        (self.reply, self.entries[entry].time) = (Some(entry), time);
+        self.continue_reply(blocks, prompt_tokens);
+    }
+
+    /// Adds to the last reply, for an agent that logs one in pieces.
+    pub(super) fn continue_reply(
+        &mut self,
+        blocks: impl IntoIterator<Item = Block>,
+        prompt_tokens: Option<usize>,
+    ) {
+        let Some(entry) = self.reply else { return self.reply(blocks, None, prompt_tokens) };
+        self.extend(entry, blocks);
+        let known = &mut self.entries[entry].prompt_tokens;
+        *known = prompt_tokens.filter(|tokens| *tokens > 0).or(*known);
     }
 
     /// It goes straight after its call, wherever the agent keeps it.
@@ -142,11 +174,18 @@ impl Builder {
         }
     }
 
+    /// The result of a call whose output the log does not tell from that of the step's other calls.
+    pub(super) fn shared_result(&mut self, id: &str) {
+        const SEE_BELOW: &str = "[The log has one output for this step's calls, which follows.]";
+        self.result(id, Block::text(SEE_BELOW), false);
+    }
+
+    /// A message with no blocks is left out.
     pub(super) fn finish(self) -> Result<Built, Error> {
         let mut built = Built::default();
         for Entry { record, role, content, results, time, prompt_tokens } in self.entries {
             let request = LoggedRequest { len: built.messages.len(), time, tokens: prompt_tokens };
-            built.requests.extend((role == "assistant").then_some(request));
+            built.requests.extend((role == "assistant" && !content.is_empty()).then_some(request));
             for (role, blocks) in [(role, content), ("user", results)] {
                 if !blocks.is_empty() {
                     let json = object(&[("role", &quote(role)), ("content", &array(&blocks))]);
@@ -158,22 +197,16 @@ impl Builder {
         Ok(built)
     }
 
-    /// A message with no blocks is left out.
-    fn add(
-        &mut self,
-        role: &'static str,
-        blocks: impl IntoIterator<Item = Block>,
-    ) -> Option<&mut Entry> {
-        let mut content = Vec::new();
-        for Block { json, call } in blocks {
-            self.callers.extend(call.map(|id| (id, self.entries.len())));
-            content.push(json);
-        }
-        if content.is_empty() {
-            return None;
-        }
-        let (record, (results, time, prompt_tokens)) = (self.record, Default::default());
+    fn begin(&mut self, role: &'static str) -> usize {
+        let (record, (content, results, time, prompt_tokens)) = (self.record, Default::default());
         self.entries.push(Entry { record, role, content, results, time, prompt_tokens });
-        self.entries.last_mut()
+        self.entries.len() - 1
+    }
+
+    fn extend(&mut self, entry: usize, blocks: impl IntoIterator<Item = Block>) {
+        for Block { json, call } in blocks {
+            self.callers.extend(call.map(|id| (id, entry)));
+            self.entries[entry].content.push(json);
+        }
     }
 }

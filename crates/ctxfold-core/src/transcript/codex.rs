@@ -1,13 +1,16 @@
 //! Codex's rollouts: Responses items, among events for the screen and settings.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::log::{Agent, Contents, Settings, is_blank};
+use super::file::File;
+use super::formats::LogFormat;
+use super::log::{Contents, Settings, is_blank};
 use super::recorded::Measured;
 use super::requests::{LoggedRequest, time_of};
-use super::unreadable;
+use super::sessions::{Found, Machine, names};
 use crate::conversation::History;
 use crate::count::Budget;
 use crate::error::Error;
@@ -22,26 +25,43 @@ const KEPT_PROMPT_TOKENS: usize = 20_000;
 #[derive(Debug)]
 pub(super) struct Codex;
 
-impl Agent for Codex {
+impl LogFormat for Codex {
     fn name(&self) -> &'static str {
         "codex"
+    }
+
+    fn title(&self) -> &'static str {
+        "Codex"
     }
 
     fn format(&self) -> Format {
         Format::Responses
     }
 
-    fn owns(&self, kind: &str, record: &Object) -> bool {
-        ["session_meta", "turn_context", "response_item", "event_msg", "compacted"].contains(&kind)
-            && record.get("payload").is_some()
+    fn owns(&self, file: &File) -> bool {
+        const KINDS: [&str; 5] =
+            ["session_meta", "turn_context", "response_item", "event_msg", "compacted"];
+        file.mentions("\"payload\"")
+            && file
+                .has_event(|kind, record| KINDS.contains(&kind) && record.get("payload").is_some())
     }
 
-    fn read(&self, source: &Arc<String>, records: &[Node]) -> Result<Contents, Error> {
+    fn read(&self, file: &File) -> Result<Contents, Error> {
         let mut rollout = Rollout::default();
-        for record in records {
-            rollout.add(source, *record).map_err(|cause| unreadable(source, *record, cause))?;
+        for record in &file.records {
+            rollout.add(file.source, *record).map_err(|cause| file.error(*record, cause))?;
         }
         Ok(rollout.contents)
+    }
+
+    fn sessions(&self, folder: &Path, machine: &dyn Machine) -> Vec<Found> {
+        let is_its = |record: &Object| {
+            let session = record.object("payload").unwrap_or_default();
+            names(&session, "cwd", folder)
+                && session.object("source").is_none_or(|by| by.get("subagent").is_none())
+        };
+        let logs = machine.logs(&machine.folder("CODEX_HOME", ".codex").join("sessions"), 4);
+        logs.into_iter().filter(|log| machine.starts_with(log, is_its)).map(Found::File).collect()
     }
 
     /// Codex has the provider store nothing, so no id means anything to it.

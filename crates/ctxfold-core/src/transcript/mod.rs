@@ -1,18 +1,34 @@
 //! A conversation in a file, read whatever its format and written back in the same one.
 
+mod anthropic_request;
 mod builder;
-mod claude_code;
-mod codex;
 mod decode;
+mod file;
+mod formats;
 mod handed;
-mod kimi;
 mod log;
-mod opencode;
-mod pi;
 mod recorded;
+mod refused;
 mod requests;
+mod resume;
+mod sessions;
+mod unknown;
 mod values;
 mod write;
+
+mod ai_sdk;
+mod atif;
+mod bedrock;
+mod claude_code;
+mod cline;
+mod cline_xml;
+mod codex;
+mod copilot;
+mod kimi;
+mod kimi_code;
+mod opencode;
+mod pi;
+mod sharegpt;
 
 use std::sync::Arc;
 
@@ -21,7 +37,10 @@ pub use handed::{Changes, Handed, Host};
 pub use kimi::KimiEntry;
 pub use recorded::RecordedPrompt;
 pub use requests::{Calibration, LoggedRequest, LoggedSession};
+pub use resume::{NewSession, Resumable, SessionStart};
+pub use sessions::{Export, Found, Machine, export_of, sessions_in};
 
+use self::file::File;
 use self::log::Log;
 use self::recorded::Measured;
 use crate::conversation::History;
@@ -32,11 +51,10 @@ use crate::wire::{Format, Message};
 
 /// The fields under which files keep their messages.
 const MESSAGE_KEYS: [&str; 5] = ["messages", "input", "contents", "traj", "history"];
-const FORMATS: &str = "expected a request body, a list of messages, or one message on each line";
+const EXPECTED: &str = "expected a request body, a list of messages, or one message on each line";
 
 /// A transcript file: a request body, a list of messages, JSON Lines, an object with its messages
-/// under `messages`, `traj` or `history`, Kimi CLI's `context.jsonl`, or a log of Claude Code or
-/// Codex.
+/// under `messages`, `traj` or `history`, Kimi CLI's `context.jsonl`, or an agent's log.
 #[derive(Debug)]
 pub struct Transcript {
     source: Arc<String>,
@@ -82,12 +100,10 @@ impl Transcript {
         let (values, torn) = values::read(&source)?;
         let mut warnings: Vec<String> =
             torn.iter().map(|line| format!("line {line} is cut short and was left out")).collect();
-        let records = match values[..] {
-            [only] if only.is_array() => only.items(),
-            _ => values.clone(),
-        };
-        if let Some(agent) = log::detect(&records) {
-            let (log, history, measured) = log::read(agent, &source, &records)?;
+        let file = File::new(&source, &values);
+        refused::check(&file)?;
+        if let Some(format) = formats::FORMATS.iter().find(|format| format.owns(&file)) {
+            let (log, history, measured) = log::read(*format, &file, &mut warnings)?;
             let container = Container::Log(Box::new(log));
             return Ok(Self {
                 source,
@@ -111,7 +127,7 @@ impl Transcript {
                 let list = messages_of(body).map_err(|cause| unreadable(&source, *only, cause))?;
                 (list.items(), Some(list))
             }
-            _ => (records, None),
+            _ => (file.records, None),
         };
         let format = Format::detect(body.as_ref(), &entries);
         let mut history = History::new(format);
@@ -155,6 +171,7 @@ impl Transcript {
             transcript.add(entry).map_err(|cause| unreadable(&source, entry, cause))?;
         }
         transcript.history.system_tokens += kimi::system_tokens(&transcript.records);
+        transcript.warnings.extend(unknown::results_in_text(transcript.history.since(0)));
         transcript.measured = transcript.last_measured();
         Ok(transcript)
     }
@@ -170,10 +187,16 @@ impl Transcript {
         self.log().map_or(&self.history, |log| &log.full)
     }
 
-    /// Whether it is an agent's own log, which [`Transcript::write`] cannot stand in for.
+    /// Whether it is a log, which [`Transcript::write`] cannot stand in for.
     #[doc(hidden)]
     pub fn is_log(&self) -> bool {
         self.log().is_some()
+    }
+
+    /// The name that a person knows a log's format by. `None` for any other file.
+    #[doc(hidden)]
+    pub fn log_title(&self) -> Option<&'static str> {
+        Some(self.log()?.format.title())
     }
 
     /// The model's window, if the file records it, as Codex's logs do.
@@ -187,11 +210,11 @@ impl Transcript {
         &mut self.history
     }
 
-    /// What kind of file it is: `chat`, `anthropic`, `responses`, `kimi`, `claude-code` or `codex`.
+    /// What kind of file it is: `chat`, `anthropic`, `responses`, `kimi`, or the name of a log's format.
     #[doc(hidden)]
     pub fn kind(&self) -> &'static str {
         match self.log() {
-            Some(log) => log.agent.name(),
+            Some(log) => log.format.name(),
             None if self.is_kimi() => "kimi",
             None => self.history.format().wire().name(),
         }
@@ -278,9 +301,10 @@ impl Transcript {
             Some(fields) if written.is_none() && holds_messages(&fields) => {
                 "this is a whole conversation, and the file has several: give one at a time".into()
             }
-            Some(_) if written.is_none() && count == 0 => format!("{cause}; {FORMATS}"),
+            Some(_) if written.is_none() && count == 0 => format!("{cause}; {EXPECTED}"),
             _ => cause,
         });
+        let message = message.and_then(|read| unknown::check_message(&read).map(|()| read));
         let place = |cause| {
             if matches!(self.container, Container::Lines) {
                 cause

@@ -109,7 +109,7 @@ impl Transcript {
 
 /// The time of a log's record.
 pub(super) fn time_of(record: &Object) -> Option<SystemTime> {
-    humantime::parse_rfc3339(&record.string("timestamp")?).ok()
+    humantime::parse_rfc3339_weak(&record.string("timestamp")?).ok()
 }
 
 /// A time that is given as milliseconds since 1970.

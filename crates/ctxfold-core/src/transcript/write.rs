@@ -10,8 +10,8 @@ use crate::wire::Message;
 
 impl Transcript {
     /// The file with the view in place of its messages. All else is as it was, but for an output
-    /// cap that [`Transcript::lowered_cap`] lowers. For a log, it is a request to the API that the
-    /// agent uses.
+    /// cap that [`Transcript::lowered_cap`] lowers. For a log, it is a request to the API
+    /// whose messages it was read as.
     pub fn write(&self, budget: &Budget) -> String {
         let view = self.history.fold().map(|fold| (fold, self.history.view()));
         let entries = || match &view {
@@ -24,7 +24,7 @@ impl Transcript {
             }
             Container::Array => list_like(self.source.trim(), &entries()),
             Container::Log(log) => {
-                on_one_line(&log.agent.request(&log.settings, &self.history, budget))
+                on_one_line(&log.format.request(&log.settings, &self.history, budget))
             }
             Container::Object(envelope) => {
                 let original = &self.source[envelope.messages.clone()];

@@ -7,7 +7,7 @@ use crate::error::Error;
 use crate::json::{Node, Object};
 use crate::transcript::log::is_blank;
 use crate::transcript::requests::sum_of;
-use crate::transcript::unreadable;
+use crate::transcript::{unknown, unreadable};
 
 pub(super) type Id<'a> = Cow<'a, str>;
 
@@ -101,7 +101,7 @@ impl<'a> Line<'a> {
             None if has_parent_field => Parent::Root,
             None => Parent::Unknown,
         };
-        let blocks = match content {
+        let blocks: Vec<Block> = match content {
             None => Vec::new(),
             Some(text) if text.is_string() => Block::read(text).into_iter().collect(),
             Some(list) if list.is_array() => {
@@ -109,6 +109,14 @@ impl<'a> Line<'a> {
             }
             Some(_) => return Err("\"content\" must be text or a list of blocks".into()),
         };
+        // Other agents write logs much like these, with calls in shapes of their own.
+        unknown::check_record(&fields.string("type").unwrap_or_default())?;
+        for block in blocks.iter().filter(|block| block.call.is_none() && block.answers.is_none()) {
+            unknown::check_block(&block.json.object().unwrap_or_default())?;
+        }
+        if content.is_none() && fields.object("message").is_some_and(|m| m.get("parts").is_some()) {
+            return Err(unknown::not_known("Claude Code", "message with", "parts"));
+        }
         let is_sidechain = fields.is_true("isSidechain");
         Ok(Self { record, uuid: fields.string("uuid"), parent, kind, blocks, is_sidechain })
     }

@@ -1,47 +1,52 @@
 //! Claude Code's logs: a tree of lines, each with a piece of an Anthropic message or with none.
 
 mod line;
+mod projects;
+mod resume;
 mod tree;
 mod turns;
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::path::Path;
 
 use self::line::{Kind, Line};
-use super::log::{Agent, Contents, Settings};
+use super::file::File;
+use super::formats::LogFormat;
+use super::log::{Contents, Settings};
 use super::recorded::Measured;
 use super::requests::{LoggedRequest, LoggedSession, time_of};
-use crate::conversation::History;
-use crate::count::{Budget, LONG_CACHE_LIFETIME};
+use super::resume::Resume;
+use super::sessions::{Found, Machine};
+use crate::count::LONG_CACHE_LIFETIME;
 use crate::error::Error;
-use crate::json::{Node, Object, array, object};
-use crate::wire::{Format, Message};
+use crate::wire::Message;
 
-/// The API needs a cap and the log has none. Every Claude model since 3.5 allows this one.
-const OUTPUT_CAP: usize = 8192;
 /// What Claude Code itself asks for.
 const USUAL_OUTPUT_CAP: usize = 32_000;
 
 #[derive(Debug)]
 pub(super) struct ClaudeCode;
 
-impl Agent for ClaudeCode {
+impl LogFormat for ClaudeCode {
     fn name(&self) -> &'static str {
         "claude-code"
     }
 
-    fn format(&self) -> Format {
-        Format::Anthropic
+    fn title(&self) -> &'static str {
+        "Claude Code"
     }
 
-    fn owns(&self, kind: &str, record: &Object) -> bool {
-        kind == "file-history-snapshot"
-            || record.fields().any(|(key, _)| ["parentUuid", "leafUuid"].contains(&key))
-            || ["user", "assistant"].contains(&kind) && record.object("message").is_some()
+    fn owns(&self, file: &File) -> bool {
+        file.has_event(|kind, record| {
+            kind == "file-history-snapshot"
+                || record.fields().any(|(key, _)| ["parentUuid", "leafUuid"].contains(&key))
+                || ["user", "assistant"].contains(&kind) && record.object("message").is_some()
+        })
     }
 
-    fn read(&self, source: &Arc<String>, records: &[Node]) -> Result<Contents, Error> {
-        let lines = line::read_all(source, records)?;
+    fn read(&self, file: &File) -> Result<Contents, Error> {
+        let source = file.source;
+        let lines = line::read_all(source, &file.records)?;
         let everything: Vec<usize> = (0..lines.len()).collect();
         let all = turns::assemble(source, &lines, &everything, &HashSet::new())?;
         let order = tree::live(&lines);
@@ -70,28 +75,16 @@ impl Agent for ClaudeCode {
                 model: model.map(|name| name.raw().into()),
                 ..Settings::default()
             },
+            warnings: Vec::new(),
         })
     }
 
-    fn request(&self, settings: &Settings, history: &History, budget: &Budget) -> String {
-        let message = |message: &Message| {
-            let blocks = message.fields().items("content");
-            let blocks: Vec<String> = blocks.into_iter().filter_map(sendable).collect();
-            match message.fields().get("content") {
-                Some(text) if text.is_string() => Some(message.json().to_owned()),
-                _ if blocks.is_empty() => None,
-                _ => Some(message.fields().with("content", Some(&array(&blocks)))),
-            }
-        };
-        let messages = array(&history.sendable().iter().filter_map(message).collect::<Vec<_>>());
-        let cap = budget
-            .lowered_cap(Some(OUTPUT_CAP).into(), budget.count(history))
-            .unwrap_or(OUTPUT_CAP);
-        let cap = cap.to_string();
-        let mut fields = Vec::new();
-        fields.extend(settings.model.as_deref().map(|model| ("model", model)));
-        fields.extend([("max_tokens", cap.as_str()), ("messages", &messages)]);
-        object(&fields)
+    fn sessions(&self, folder: &Path, machine: &dyn Machine) -> Vec<Found> {
+        projects::sessions(folder, machine)
+    }
+
+    fn resume(&self) -> Option<&dyn Resume> {
+        Some(self)
     }
 }
 
@@ -120,24 +113,5 @@ fn session(lines: &[Line], all: &[(usize, Message)]) -> LoggedSession {
             .then_some(LONG_CACHE_LIFETIME),
         output_cap: Some(USUAL_OUTPUT_CAP),
         model: None,
-    }
-}
-
-/// A block as it can be sent without the system prompt and tools: thinking is signed with them,
-/// and a reference to a tool needs its definition.
-fn sendable(block: Node) -> Option<String> {
-    let fields = block.object().unwrap_or_default();
-    match fields.string("type").as_deref() {
-        Some("thinking" | "redacted_thinking") => None,
-        Some("tool_reference") => Some(Format::Anthropic.wire().text_block(&block.compact())),
-        Some("tool_result") if block.raw().contains("\"tool_reference\"") => {
-            let inner = fields.items("content").into_iter().filter_map(sendable);
-            let inner: Vec<String> = inner.collect();
-            Some(match inner.is_empty() {
-                true => block.raw().into(),
-                false => fields.with("content", Some(&array(&inner))),
-            })
-        }
-        _ => Some(block.raw().into()),
     }
 }

@@ -2,9 +2,13 @@
 
 mod entries;
 
+use std::path::Path;
+
 pub use entries::KimiEntry;
+use md5::{Digest, Md5};
 
 use super::Record;
+use super::sessions::{Found, Machine, hex};
 use crate::json::Object;
 use crate::wire::envelope::prompt_tokens;
 
@@ -14,6 +18,12 @@ pub(super) const SYSTEM_PROMPT: &str = "_system_prompt";
 
 pub(super) fn owns(record: &Record) -> bool {
     [CHECKPOINT, USAGE, SYSTEM_PROMPT].contains(&record.role.as_str())
+}
+
+pub(super) fn sessions(folder: &Path, machine: &dyn Machine) -> Vec<Found> {
+    let name = hex(&Md5::digest(folder.to_string_lossy().as_bytes()));
+    let project = machine.folder("KIMI_SHARE_DIR", ".kimi").join("sessions").join(name);
+    machine.within(&project, 1).iter().map(|one| Found::File(one.join("context.jsonl"))).collect()
 }
 
 /// Checkpoints and sizes describe a context that compaction has replaced.

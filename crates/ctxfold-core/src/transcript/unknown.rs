@@ -1,0 +1,178 @@
+//! Finding tool calls and results in shapes that we do not know. Read as plain content, they would
+//! be left out of the counts, and a fold could part a call from its result.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use crate::json::{Node, Object};
+use crate::text::notable_lines::pattern;
+use crate::text::{head, shorten};
+use crate::wire::part::Part;
+use crate::wire::{Message, Role};
+
+const ADVICE: &str = "Convert the file to the messages of an API that ctxfold reads, or to ATIF";
+/// How far down a field is searched, as in `additional_kwargs.tool_calls`.
+const DEPTH: usize = 2;
+
+/// A key or a type that stands for calls or results, however its words are joined.
+static CALL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i)^(?:tool|function|func|fn)[_. -]?",
+        r"(?:call|use|invocation|request|execution|result|response|output|return)s?$",
+    ))
+});
+/// A type of block that has to do with tools.
+static TOOL_TYPE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)tool|function|invo[ck]|observation|(?:^|[_. -])(?:call|action|result)s?$")
+});
+/// The types that the APIs have for tools that the provider runs, and for changing the tools. Those
+/// need no pairing, or are paired by the API's own rules.
+static PROVIDERS_TYPE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^(?:(?:server|mcp)_tool_use|\w+_tool_result|\w*search_result|additional_tools",
+        r"|tool_(?:reference|addition|removal|changes|search_output)|mcp_(?:list_tools|tool_listing)",
+        r"|mcp_approval_(?:request|response)|program(?:_output)?|local_shell_call(?:_output)?",
+        r"|(?:\w+_search|web_fetch|code_interpreter|image_generation|mcp|multi_agent)_call(?:_output)?)$",
+    ))
+});
+static CALL_ID: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^(?:tool[_-]?)?(?:call|tool[_-]?use)[_-]?id$"));
+/// How a result starts when it is the text of a user's message.
+static RESULT_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^\s*(?:<(?:tool|function)_(?:response|results?)[ >]|\[\w+[^\n]*\] Result:)")
+});
+
+/// Refuses a message that holds a call or a result which its format did not take for one.
+pub(super) fn check_message(message: &Message) -> Result<(), String> {
+    let fields = message.fields();
+    if fields.get("role").is_none() && fields.get("type").is_some() {
+        return check_item(message, &fields);
+    }
+    let was_read = |block: Node| {
+        let is_it = |part: &Part| matches!(part, Part::Opaque(own) if own.raw() == block.raw());
+        !message.parts().iter().any(is_it)
+    };
+    // A tool's own output may look like anything.
+    let is_output =
+        message.role() == Role::Tool && !message.format().wire().results_share_a_message();
+    for block in fields.items("content") {
+        let own = block.object().unwrap_or_default();
+        match own.string("type") {
+            Some(kind) if is_output && !CALL.is_match(kind.as_bytes()) => {}
+            None if is_output => {}
+            Some(kind) if matches!(&*kind, "tool_use" | "tool_result") && was_read(block) => {}
+            _ => check_block(&own)?,
+        }
+    }
+    let has_tools = !message.shape.calls.is_empty() || !message.shape.results.is_empty();
+    if let Some(key) = call_field(&fields, DEPTH).filter(|_| !has_tools) {
+        return Err(refusal(&format!("the field {}", named(key))));
+    }
+    let mut elsewhere = ["parts", "message", "text", "value", "blocks"].into_iter();
+    match elsewhere.find(|key| fields.get(key).is_some_and(is_filled)) {
+        Some(key) if fields.get("content").is_none() && message.parts().is_empty() => {
+            Err(format!("the message has \"{key}\" where \"content\" is expected. {ADVICE}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a block of content that was not read as a call or a result, if it looks like one.
+pub(super) fn check_block(block: &Object) -> Result<(), String> {
+    match block.string("type") {
+        Some(kind) if PROVIDERS_TYPE.is_match(kind.as_bytes()) => Ok(()),
+        Some(kind)
+            if TOOL_TYPE.is_match(kind.as_bytes())
+                || is_call(block)
+                || call_field(block, DEPTH).is_some() =>
+        {
+            Err(refusal(&format!("the type {}", named(&kind))))
+        }
+        Some(_) => Ok(()),
+        None => match call_field(block, DEPTH) {
+            Some(key) => Err(refusal(&format!("the block with {}", named(key)))),
+            None if is_call(block) => Err(refusal("the block with a name and arguments")),
+            None => Ok(()),
+        },
+    }
+}
+
+/// Refuses a log's record of a type that we would pass over, if that type names a call or a result.
+pub(super) fn check_record(kind: &str) -> Result<(), String> {
+    match CALL.is_match(kind.as_bytes()) {
+        true => Err(refusal(&format!("the record of type {}", named(kind)))),
+        false => Ok(()),
+    }
+}
+
+/// What a format's reader says of a `what`, such as a role, that it has never heard of.
+pub(super) fn not_known(format: &str, what: &str, name: &str) -> String {
+    format!("{format} has no {what} {} that ctxfold knows. {ADVICE}", named(name))
+}
+
+/// A warning, if results come as the text of users' messages. Such messages are what the model was
+/// sent, so they are read, but nothing marks the calls as calls.
+pub(super) fn results_in_text(messages: &[Message]) -> Option<String> {
+    let is_result = |pair: &[Message]| {
+        pair[0].role() == Role::Assistant
+            && pair[1].role() == Role::User
+            && RESULT_IN_TEXT.is_match(head(&pair[1].text(), 2000).as_bytes())
+    };
+    let number = messages.windows(2).position(is_result)? + 2;
+    Some(format!(
+        "message {number} looks like a tool's result in a user's text. Calls that are written as \
+         text are not counted, and a fold may end between one and its result"
+    ))
+}
+
+/// An item of the Responses API. Any type with a `call_id` is read as a call there.
+fn check_item(item: &Message, fields: &Object) -> Result<(), String> {
+    let kind = fields.string("type").unwrap_or_default();
+    let is_answer = ["result", "response", "return"].iter().any(|end| kind.ends_with(end));
+    match &item.parts()[..] {
+        [Part::Call(_)] if is_answer => Err(refusal(&format!("the type {}", named(&kind)))),
+        [Part::Opaque(_)] if item.role() != Role::System => check_block(fields),
+        _ => Ok(()),
+    }
+}
+
+/// The key under which `fields` hold a call, a result or a call's id.
+fn call_field<'a>(fields: &'a Object, depth: usize) -> Option<&'a str> {
+    let holds_call = |value: Node| {
+        let inner = if value.is_array() { value.items() } else { vec![value] };
+        let mut inner = inner.into_iter().filter_map(Node::object);
+        inner.any(|inner| is_call(&inner) || call_field(&inner, depth - 1).is_some())
+    };
+    let is_its = |(key, value): &(&str, Node)| {
+        let is_named = CALL.is_match(key.as_bytes()) || CALL_ID.is_match(key.as_bytes());
+        is_named && is_filled(*value)
+            || depth > 0 && !matches!(*key, "content" | "tools") && holds_call(*value)
+    };
+    fields.fields().find(is_its).map(|(key, _)| key)
+}
+
+/// Whether it has a name and arguments. A tool's definition has a description too.
+fn is_call(fields: &Object) -> bool {
+    let is_named = |key: &&str| fields.get(key).is_some_and(Node::is_string);
+    let has = |key: &&str| fields.get(key).is_some();
+    ["name", "tool", "toolName", "tool_name", "function", "function_name"].iter().any(is_named)
+        && ["arguments", "args", "input", "tool_input", "parameters", "params"].iter().any(has)
+        && !has(&"description")
+}
+
+/// Whether it is a text, a list or an object with something in it.
+fn is_filled(value: Node) -> bool {
+    let raw = value.raw();
+    raw.starts_with(['"', '[', '{']) && !raw[1..raw.len() - 1].trim().is_empty()
+}
+
+fn refusal(what: &str) -> String {
+    format!(
+        "{what} looks like a tool call or result, in a shape that ctxfold does not know. {ADVICE}"
+    )
+}
+
+fn named(name: &str) -> String {
+    format!("{:?}", shorten(name, 40))
+}
