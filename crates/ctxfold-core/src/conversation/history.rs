@@ -22,8 +22,7 @@ pub struct History {
     pub(crate) recall_tool: Option<String>,
     pinned: Vec<String>,
     pub(crate) tail_form: TailForm,
-    /// Whether the agent sends the notes around its opening again after a fold, which then need not quote them.
-    pub(crate) repeats_opening_notes: bool,
+    pub(crate) opening_notes: OpeningNotes,
     /// How many messages came before `messages` and are no longer held.
     released: usize,
     messages: Vec<Message>,
@@ -36,6 +35,18 @@ pub struct History {
     fold: Option<Arc<Fold>>,
     /// By the position of the message that they are shown beside. They last as long as the fold.
     pub(super) excerpts: BTreeMap<usize, Excerpts>,
+}
+
+/// What a fold does with the agent's notes around the opening.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum OpeningNotes {
+    /// It quotes them as a part of the opening.
+    #[default]
+    Quoted,
+    /// It treats them as any other notes.
+    Apart,
+    /// It leaves them out, since the agent sends them again.
+    Repeated,
 }
 
 /// How the owner of a history can keep the tail. What it cannot keep goes into the fold as text.
@@ -61,7 +72,7 @@ impl History {
             recall_tool: None,
             pinned: Vec::new(),
             tail_form: TailForm::default(),
-            repeats_opening_notes: false,
+            opening_notes: OpeningNotes::default(),
             released: 0,
             messages: Vec::new(),
             marked: Vec::new(),
@@ -250,7 +261,7 @@ impl History {
             recall_tool: self.recall_tool.clone(),
             pinned: self.pinned.clone(),
             tail_form: self.tail_form,
-            repeats_opening_notes: self.repeats_opening_notes,
+            opening_notes: self.opening_notes,
             ..Self::new(self.format)
         }
     }

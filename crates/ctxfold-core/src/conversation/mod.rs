@@ -29,7 +29,7 @@ pub use excerpts::{ExcerptPlace, Excerpts};
 pub use fold::{Fold, Summary};
 pub use habits::{Habits, Watch};
 pub use history::History;
-pub(crate) use history::TailForm;
+pub(crate) use history::{OpeningNotes, TailForm};
 pub use identity::{MessageId, chain_ids, handle};
 pub use outline::{Anchor, Outline};
 pub use parts::HistoryParts;

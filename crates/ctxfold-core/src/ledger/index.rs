@@ -20,7 +20,7 @@ use super::observe::words::{Speaker, Word, Words};
 use crate::conversation::answers::answered;
 use crate::conversation::passages::plain_name;
 use crate::conversation::standing::StandingMessages;
-use crate::conversation::{fold_text, without_excerpts};
+use crate::conversation::{OpeningNotes, fold_text, without_excerpts};
 use crate::text::tags::{is_agents_text, split_notes};
 use crate::text::{fingerprint, one_line};
 use crate::wire::part::{Part, plain_text};
@@ -40,8 +40,7 @@ const SIDE_EFFECT_BYTES: usize = 4096;
 pub(crate) struct Index {
     len: usize,
     pub(crate) step: usize,
-    /// Whether the agent sends its notes around the opening again, so that they need no quoting.
-    drops_opening_notes: bool,
+    opening_notes: OpeningNotes,
     last_role: Option<Role>,
     /// Whether the last message was the assistant's, with text and no call.
     replied: bool,
@@ -65,8 +64,8 @@ pub(crate) struct Index {
 }
 
 impl Index {
-    pub(super) fn new(drops_opening_notes: bool) -> Self {
-        Self { drops_opening_notes, ..Self::default() }
+    pub(super) fn new(opening_notes: OpeningNotes) -> Self {
+        Self { opening_notes, ..Self::default() }
     }
 
     /// How many messages it has read.
@@ -194,10 +193,10 @@ impl Index {
                 Part::Text(text) => {
                     let text = text.text();
                     let text = without_excerpts(self.inherit(&text).unwrap_or(&text));
-                    let (own, notes) = match self.words.is_opening() {
-                        true if self.drops_opening_notes => (split_notes(text).0, Vec::new()),
-                        true => (text, Vec::new()),
-                        false => split_notes(text),
+                    let (own, notes) = match (self.words.is_opening(), self.opening_notes) {
+                        (true, OpeningNotes::Quoted) => (text, Vec::new()),
+                        (true, OpeningNotes::Repeated) => (split_notes(text).0, Vec::new()),
+                        _ => split_notes(text),
                     };
                     notes.into_iter().for_each(|note| self.absorb_note(note));
                     let is_typed = || governing::typed_meanwhile(own).is_some();

@@ -52,7 +52,7 @@ impl History {
     }
 
     fn new_index(&self) -> Arc<Index> {
-        Arc::new(Index::new(self.repeats_opening_notes))
+        Arc::new(Index::new(self.opening_notes))
     }
 }
 

@@ -25,11 +25,7 @@ impl Block {
 
     /// Text that the agent sends in the user's role. The tag keeps it from passing for the user's words.
     pub(super) fn note(text: &str) -> Option<Self> {
-        const END: &str = "</system-reminder>";
-        let text = text.trim();
-        let inner = text.strip_prefix("<system-reminder>").and_then(|rest| rest.strip_suffix(END));
-        let inner = inner.unwrap_or(text).trim().replace(END, r"<\/system-reminder>");
-        Self::text(&inner).and_then(|_| Self::text(&format!("<system-reminder>\n{inner}\n{END}")))
+        Self::text(&as_note(text)?)
     }
 
     pub(super) fn thinking(text: &str, signature: Option<&str>) -> Option<Self> {
@@ -209,4 +205,13 @@ impl Builder {
             self.entries[entry].content.push(json);
         }
     }
+}
+
+/// `text` in the tag of an agent's note, unless it is blank.
+pub(super) fn as_note(text: &str) -> Option<String> {
+    const END: &str = "</system-reminder>";
+    let text = text.trim();
+    let inner = text.strip_prefix("<system-reminder>").and_then(|rest| rest.strip_suffix(END));
+    let inner = inner.unwrap_or(text).trim().replace(END, r"<\/system-reminder>");
+    (!inner.is_empty()).then(|| format!("<system-reminder>\n{inner}\n{END}"))
 }

@@ -16,6 +16,7 @@ pub(super) const FORMATS: &[&dyn LogFormat] = &[
     &codex::Codex,
     &pi::Pi,
     &opencode::Opencode,
+    &gemini_cli::GeminiCli,
     &kimi_code::KimiCode,
     &copilot::Copilot,
     &cline::ClineSdk,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::builder::{Builder, Built};
 use super::requests::{Calibration, LoggedRequest};
 use super::{opencode, pi};
-use crate::conversation::{Excerpts, Fold, History, TailForm, excerpts, fold_text};
+use crate::conversation::{Excerpts, Fold, History, OpeningNotes, TailForm, excerpts, fold_text};
 use crate::error::Error;
 use crate::json::{Node, Object};
 use crate::text::tags::without_reminders;
@@ -101,7 +101,9 @@ impl Handed {
             Host::Claude => TailForm::Text,
             Host::Opencode | Host::Pi => TailForm::Unclipped,
         };
-        history.repeats_opening_notes = host == Host::Claude;
+        if host == Host::Claude {
+            history.opening_notes = OpeningNotes::Repeated;
+        }
         let mut handed = Self { history, positions: Vec::new(), len: records.len(), requests };
         for (message, position) in messages.into_iter().zip(positions) {
             handed.push(message, Some(position))?;
@@ -145,7 +147,8 @@ impl Handed {
         fold.made_at = fold.cut;
         self.history.apply(fold)?;
 
-        let is_new = |block: &String| !given.repeats_opening_notes || !is_reminder(block);
+        let is_new =
+            |block: &String| given.opening_notes != OpeningNotes::Repeated || !is_reminder(block);
         let rest = Vec::from_iter(opening.blocks().into_iter().filter(is_new));
         let opening = (!rest.is_empty()).then(|| opening.with_blocks(&rest));
         let opening = opening.iter().zip(&positions[..1]);

@@ -174,7 +174,7 @@ fn close_last_calls(format: Format, live: &mut Vec<Message>) {
         (Some(last), Some(closer))
             if wire.results_share_a_message() && last.role() == Role::Tool =>
         {
-            *last = last.after(closer);
+            *last = last.with_results(closer);
         }
         _ => live.extend(closers),
     }

@@ -5,6 +5,7 @@ mod builder;
 mod decode;
 mod file;
 mod formats;
+mod gemini_cli;
 mod handed;
 mod log;
 mod recorded;

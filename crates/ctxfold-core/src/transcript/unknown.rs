@@ -9,7 +9,7 @@ use crate::json::{Node, Object};
 use crate::text::notable_lines::pattern;
 use crate::text::{head, shorten};
 use crate::wire::part::Part;
-use crate::wire::{Message, Role};
+use crate::wire::{Format, Message, Role};
 
 const ADVICE: &str = "Convert the file to the messages of an API that ctxfold reads, or to ATIF";
 /// How far down a field is searched, as in `additional_kwargs.tool_calls`.
@@ -48,6 +48,9 @@ pub(super) fn check_message(message: &Message) -> Result<(), String> {
     let fields = message.fields();
     if fields.get("role").is_none() && fields.get("type").is_some() {
         return check_item(message, &fields);
+    }
+    if message.format() == Format::Gemini {
+        return message.parts().iter().try_for_each(check_gemini_part);
     }
     let was_read = |block: Node| {
         let is_it = |part: &Part| matches!(part, Part::Opaque(own) if own.raw() == block.raw());
@@ -124,6 +127,18 @@ pub(super) fn results_in_text(messages: &[Message]) -> Option<String> {
         "message {number} looks like a tool's result in a user's text. Calls that are written as \
          text are not counted, and a fold may end between one and its result"
     ))
+}
+
+/// Gemini has parts of its own for the tools that the provider runs.
+fn check_gemini_part(part: &Part) -> Result<(), String> {
+    let Part::Opaque(node) = part else { return Ok(()) };
+    let fields = node.object().unwrap_or_default();
+    let is_providers = ["toolCall", "toolResponse", "tool_call", "tool_response"];
+    if is_providers.iter().any(|key| fields.get(key).is_some()) {
+        Ok(())
+    } else {
+        check_block(&fields)
+    }
 }
 
 /// An item of the Responses API. Any type with a `call_id` is read as a call there.

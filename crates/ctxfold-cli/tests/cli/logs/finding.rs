@@ -66,6 +66,15 @@ fn kimi_code() {
 }
 
 #[test]
+fn gemini_cli() {
+    let home = Home::new();
+    let hash = ring::digest::digest(&ring::digest::SHA256, home.work.as_bytes());
+    let hash = String::from_iter(hash.as_ref().iter().map(|byte| format!("{byte:02x}")));
+    home.write(".gemini/tmp/my-work/chats/session-1.jsonl", gemini_cli::log(&hash, &[]));
+    assert_eq!(home.found(), "gemini-cli");
+}
+
+#[test]
 fn copilot() {
     let home = Home::new();
     home.write(".copilot/session-state/s/events.jsonl", copilot::log(&home.work, &[]));

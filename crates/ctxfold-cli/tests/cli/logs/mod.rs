@@ -1,10 +1,11 @@
-//! The log formats that are read as Anthropic messages, and the files that are refused.
+//! The logs of agents and libraries, and the files that are refused.
 
 mod atif;
 mod cline;
 mod copilot;
 #[cfg(unix)]
 mod finding;
+mod gemini_cli;
 mod kimi_code;
 mod libraries;
 #[cfg(unix)]
