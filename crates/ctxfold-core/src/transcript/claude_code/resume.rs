@@ -12,6 +12,13 @@ use crate::transcript::resume::{NewSession, Resume, SessionStart};
 use crate::transcript::sessions::Machine;
 use crate::wire::{Format, Message};
 
+/// A log that ends in the user's role is taken for a request that got no reply, and Claude Code makes
+/// one up, unless it ends as a command's lines do.
+const COMMAND: [&str; 2] = [
+    "<local-command-caveat>The user ran a command here. It needs no reply.</local-command-caveat>",
+    "<local-command-stdout>Compacted by ctxfold</local-command-stdout>",
+];
+
 impl Resume for ClaudeCode {
     fn host(&self) -> Host {
         Host::Claude
@@ -44,6 +51,8 @@ impl Resume for ClaudeCode {
         let metadata =
             object(&[("trigger", "\"manual\""), ("preTokens", &start.tokens_before.to_string())]);
         let fold = Message::user(Format::Anthropic, start.fold);
+        // Claude Code knows these only as plain strings.
+        let ending = COMMAND.map(|text| object(&[("role", "\"user\""), ("content", &quote(text))]));
         let user = ("type", "\"user\"");
         let mut lines = vec![
             vec![
@@ -55,6 +64,10 @@ impl Resume for ClaudeCode {
             vec![user, ("message", fold.json()), ("isCompactSummary", "true")],
         ];
         lines.extend(kept.iter().map(|message| vec![user, ("message", message)]));
+        if kept.is_empty() {
+            lines.push(vec![user, ("message", &ending[0]), ("isMeta", "true")]);
+            lines.extend(ending[1..].iter().map(|message| vec![user, ("message", message)]));
+        }
 
         let (session, folder, time) =
             (quote(&id), start.folder_as_json(), quote(&start.timestamp()));
