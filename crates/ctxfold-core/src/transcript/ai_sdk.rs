@@ -2,7 +2,7 @@
 //! interface, which have `parts`.
 
 use super::builder::{Block, Builder};
-use super::file::{File, objects, role_of, says};
+use super::file::{File, keyword, objects, says};
 use super::formats::LogFormat;
 use super::log::{Contents, Settings};
 use super::unknown::not_known;
@@ -59,7 +59,7 @@ fn add(builder: &mut Builder, message: &Object, settings: &mut Settings) -> Resu
     let listed = message.get("parts").or(message.get("content"));
     let parts = objects(&listed.map(Node::items).unwrap_or_default());
     let plain = listed.and_then(Node::string).unwrap_or_default();
-    let role = role_of(message, "role");
+    let role = keyword(message, "role");
     if message.get("parts").is_none() && !message.items("toolInvocations").is_empty() {
         return Err(not_known("The AI SDK", "message without parts but with", "toolInvocations"));
     }

@@ -2,10 +2,10 @@
 //! message, its calls and their results.
 
 use super::builder::{Block, Builder};
-use super::file::{File, objects, role_of, says};
+use super::file::{File, keyword, objects, says};
 use super::formats::LogFormat;
 use super::log::{Contents, Settings};
-use super::requests::time_of;
+use super::requests::{count_of, time_of};
 use super::unknown::not_known;
 use crate::error::Error;
 use crate::json::{Node, Object};
@@ -44,7 +44,7 @@ impl LogFormat for Atif {
         agent.items("tool_definitions").into_iter().for_each(|tool| settings.add_function(tool));
 
         let is_prompt = |step: &&Object| {
-            role_of(step, "source") == "system"
+            keyword(step, "source") == "system"
                 && step.get("observation").is_none()
                 && step.get("message").is_some_and(Node::is_string)
         };
@@ -76,7 +76,7 @@ impl LogFormat for Atif {
 fn add(builder: &mut Builder, step: &Object) -> Result<(), String> {
     let message = |of_text| content(step.get("message"), of_text);
     let mut open = Vec::new();
-    match &*role_of(step, "source") {
+    match &*keyword(step, "source") {
         "user" => builder.user(message(Block::text)?),
         "system" => builder.user(message(Block::note)?),
         "agent" => {
@@ -91,8 +91,8 @@ fn add(builder: &mut Builder, step: &Object) -> Result<(), String> {
                 open.push(id.into_owned());
             }
             // The counts of several requests are summed.
-            let is_one_request = step.get("llm_call_count").and_then(Node::number) <= Some(1);
-            let tokens = step.object("metrics").and_then(|own| own.get("prompt_tokens")?.number());
+            let is_one_request = count_of(step, "llm_call_count") <= Some(1);
+            let tokens = step.object("metrics").and_then(|own| count_of(&own, "prompt_tokens"));
             builder.reply(blocks, time_of(step), tokens.filter(|_| is_one_request));
         }
         other => return Err(not_known("ATIF", "source", other)),

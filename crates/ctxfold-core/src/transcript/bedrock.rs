@@ -1,7 +1,7 @@
 //! A request for Amazon Bedrock's Converse API. A block has no `type`: its one key says what it is.
 
 use super::builder::{Block, Builder};
-use super::file::{File, objects, role_of, says};
+use super::file::{File, keyword, objects, says};
 use super::formats::LogFormat;
 use super::log::{Contents, Settings};
 use super::unknown::not_known;
@@ -48,7 +48,7 @@ impl LogFormat for Bedrock {
 }
 
 fn add(builder: &mut Builder, message: &Object) -> Result<(), String> {
-    match &*role_of(message, "role") {
+    match &*keyword(message, "role") {
         "assistant" => builder.reply(content(message)?, None, None),
         "user" => builder.user(content(message)?),
         other => return Err(not_known("Bedrock Converse", "role", other)),

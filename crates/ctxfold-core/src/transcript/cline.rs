@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::builder::{Block, Builder};
-use super::file::{File, role_of, says};
+use super::file::{File, keyword};
 use super::formats::LogFormat;
 use super::log::{Contents, Settings};
-use super::requests::time_in_milliseconds;
+use super::requests::{count_of, time_in_milliseconds};
 use super::sessions::{Found, Machine, name_of, names};
 use super::unknown::{check_block, not_known};
 use crate::error::Error;
@@ -28,7 +28,7 @@ impl LogFormat for ClineSdk {
     fn owns(&self, file: &File) -> bool {
         let has = |key| file.head.get(key).is_some();
         let is_foreign = |message: &Object| {
-            !["user", "assistant"].contains(&&*role_of(message, "role"))
+            !["user", "assistant"].contains(&&*keyword(message, "role"))
                 || message.get("content").is_none()
                 || ["tool_calls", "toolCalls"].iter().any(|key| message.get(key).is_some())
         };
@@ -50,8 +50,8 @@ impl LogFormat for ClineSdk {
             }
             // A reply is stamped when it ends, and its request was sent after the message before.
             let time = std::mem::replace(&mut sent, time_in_milliseconds(message.get("ts")));
-            if role_of(message, "role") == "assistant" {
-                let tokens = message.object("metrics").and_then(|m| m.get("inputTokens")?.number());
+            if keyword(message, "role") == "assistant" {
+                let tokens = message.object("metrics").and_then(|m| count_of(&m, "inputTokens"));
                 builder.reply(blocks(message, as_text)?, time, tokens);
             } else {
                 let is_agents =
@@ -87,7 +87,7 @@ pub(super) fn blocks(
     for block in message.items("content") {
         let block = block.object().unwrap_or_default();
         let text = |key| block.string(key).unwrap_or_default();
-        match &*text("type") {
+        match &*keyword(&block, "type") {
             "text" => blocks.extend(of_text(&text("text"))),
             "tool_use" => blocks.push(Block::call(&text("id"), &text("name"), block.get("input"))),
             "thinking" => blocks.extend(Block::thinking(&text("thinking"), None)),
@@ -114,7 +114,7 @@ pub(super) fn add_results(builder: &mut Builder, message: &Object) -> Result<(),
         }
     };
     let blocks = message.items("content").into_iter().filter_map(Node::object);
-    for result in blocks.filter(|block| says(block, "type", "tool_result")) {
+    for result in blocks.filter(|block| keyword(block, "type") == "tool_result") {
         let id = result.string("tool_use_id").ok_or("a tool's result has no \"tool_use_id\"")?;
         let items = result.get("content").map(|c| if c.is_array() { c.items() } else { vec![c] });
         builder.result(

@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 
 use super::builder::{Block, Builder};
 use super::cline::{add_results, as_note, as_text, blocks, split_element};
-use super::file::{File, objects, role_of};
+use super::file::{File, keyword, objects};
 use super::formats::LogFormat;
 use super::log::{Contents, Settings};
 use super::requests::time_in_milliseconds;
@@ -38,7 +38,7 @@ impl LogFormat for ClineXml {
 
     /// A request, which has a system prompt, stays in its own format so that it can be written back.
     fn owns(&self, file: &File) -> bool {
-        let role = |message: &Object| role_of(message, "role");
+        let role = |message: &Object| keyword(message, "role");
         let has_call = |message: &Object| {
             role(message) == "assistant"
                 && texts(message).iter().any(|text| call_in(text, &[]).is_some())
@@ -55,7 +55,7 @@ impl LogFormat for ClineXml {
         let build = |order: Vec<usize>| {
             let mut open = VecDeque::new();
             file.build(&file.records, order, |builder, message| {
-                match (&*role_of(message, "role"), message.is_true("isSummary")) {
+                match (&*keyword(message, "role"), message.is_true("isSummary")) {
                     (_, true) => builder.user(blocks(message, as_note)?),
                     ("assistant", _) => open = add_reply(builder, &messages)?,
                     ("user", _) => add_answer(builder, message, std::mem::take(&mut open))?,

@@ -92,7 +92,7 @@ pub(super) fn says(fields: &Object, key: &str, text: &str) -> bool {
     fields.string(key).is_some_and(|own| own == text)
 }
 
-/// The field that names a speaker, in lower case.
-pub(super) fn role_of(fields: &Object, key: &str) -> String {
+/// A field that names a role or a type, in lower case.
+pub(super) fn keyword(fields: &Object, key: &str) -> String {
     fields.string(key).unwrap_or_default().trim().to_lowercase()
 }

@@ -6,9 +6,10 @@ use super::file::File;
 use super::formats::LogFormat;
 use super::recorded::Measured;
 use super::requests::LoggedSession;
-use crate::conversation::{History, pairing};
+use crate::conversation::{History, OpeningNotes, pairing};
 use crate::error::Error;
 use crate::json::{Node, Object, array, object, quote};
+use crate::text::tags::split_notes;
 use crate::wire::{Format, Message, Role, ToolResult};
 
 const NO_OPENING: &str = "[The log does not have the start of this conversation.]";
@@ -26,6 +27,9 @@ pub(super) struct Contents {
     pub(super) session: LoggedSession,
     pub(super) settings: Settings,
     pub(super) warnings: Vec<String>,
+    /// Whether the notes around the user's first words are no part of the opening. They are where
+    /// a note is the task, or the agent's summary of it.
+    pub(super) parts_opening_from_notes: bool,
 }
 
 impl Contents {
@@ -49,7 +53,11 @@ impl Contents {
             ..LoggedSession::default()
         };
         let (live, all) = (live.messages, all.messages);
-        Self { live, all, measured, session, settings, warnings: Vec::new() }
+        let mut opening = live.iter().take_while(|message| message.role() == Role::User);
+        let has_words = opening.any(|message| !split_notes(&message.text()).0.is_empty());
+        let (warnings, parts_opening_from_notes) =
+            (Vec::new(), has_words && compactions.is_empty());
+        Self { live, all, measured, session, settings, warnings, parts_opening_from_notes }
     }
 }
 
@@ -118,8 +126,15 @@ pub(super) fn read(
     file: &File,
     warnings: &mut Vec<String>,
 ) -> Result<(Log, History, Option<Measured>), Error> {
-    let Contents { mut live, all, mut measured, mut session, settings, warnings: own } =
-        format.read(file)?;
+    let Contents {
+        mut live,
+        all,
+        mut measured,
+        mut session,
+        settings,
+        warnings: own,
+        parts_opening_from_notes,
+    } = format.read(file)?;
     warnings.extend(own);
     if all.is_empty() {
         let cause = format!("this {} log has no messages", format.name());
@@ -143,6 +158,9 @@ pub(super) fn read(
         };
         let instructions = settings.instructions.as_deref().map(Node::trusted).filter(is_apart);
         history.system_tokens = instructions.map_or(0, crate::wire::envelope::prompt_tokens);
+        if parts_opening_from_notes {
+            history.opening_notes = OpeningNotes::Apart;
+        }
         if let Some(tools) = settings.tools_as_json() {
             history.set_tools(&tools);
         }

@@ -112,12 +112,22 @@ pub(super) fn time_of(record: &Object) -> Option<SystemTime> {
     humantime::parse_rfc3339_weak(&record.string("timestamp")?).ok()
 }
 
+/// A count, also where a tool that rewrote the file has made it `8.0` or `"8"`.
+pub(super) fn count_of(fields: &Object, key: &str) -> Option<usize> {
+    whole_number(fields.get(key)?)?.try_into().ok()
+}
+
+fn whole_number(number: Node) -> Option<u64> {
+    let text = number.text();
+    text.strip_suffix(".0").unwrap_or(&text).parse().ok()
+}
+
 /// A time that is given as milliseconds since 1970.
 pub(super) fn time_in_milliseconds(number: Option<Node>) -> Option<SystemTime> {
-    SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(number?.raw().parse().ok()?))
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(whole_number(number?)?))
 }
 
 /// The sum of the counts under these keys.
 pub(super) fn sum_of(usage: &Object, keys: &[&str]) -> usize {
-    keys.iter().filter_map(|key| usage.get(key)?.number()).fold(0, usize::saturating_add)
+    keys.iter().filter_map(|key| count_of(usage, key)).fold(0, usize::saturating_add)
 }

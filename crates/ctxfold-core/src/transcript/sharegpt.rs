@@ -2,7 +2,7 @@
 //! tools. Calls have no ids, so results are paired with them by order.
 
 use super::builder::{Block, Builder};
-use super::file::{File, objects, role_of};
+use super::file::{File, keyword, objects};
 use super::formats::LogFormat;
 use super::log::{Contents, Settings};
 use super::unknown::not_known;
@@ -43,7 +43,7 @@ impl LogFormat for ShareGpt {
         let (turns, mut open) = (file.list("conversations")?, Vec::new());
         let all = file.build(&turns, 0..turns.len(), |builder, turn| {
             let value = turn.get("value").map(Node::text).unwrap_or_default();
-            match &*role_of(turn, "from") {
+            match &*keyword(turn, "from") {
                 "system" => settings.add_instructions(&value),
                 "human" | "user" => builder.user(Block::text(&value)),
                 "gpt" | "assistant" | "chatgpt" | "bard" | "bing" => {

@@ -60,3 +60,12 @@ fn a_request_with_calls_in_its_text_stays_a_request_and_gets_a_warning() {
     assert_eq!(file.kind(), "chat");
     assert!(file.warnings()[0].starts_with("message 3 looks like a tool's result"));
 }
+
+#[test]
+fn a_fold_does_not_quote_the_extensions_notes_as_the_opening() {
+    let mut file = task();
+    file[2]["content"][1]["text"] = "A line of the file.\n".repeat(2000).into();
+    let fold = piped("compact", &["--to", "markdown"], file.to_string()).success().out();
+    assert_eq!(fold.matches("### Opening").count(), 1, "{fold}");
+    assert!(fold.contains("```\nDig.\n```"), "{fold}");
+}

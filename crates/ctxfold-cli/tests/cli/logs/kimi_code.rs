@@ -53,6 +53,6 @@ fn undo_and_clear_drop_turns() {
 fn a_compaction_keeps_the_users_messages_or_in_older_versions_the_tail() {
     let new = json!({"type": "context.apply_compaction", "summary": "x", "contextSummary": "Dug.", "compactedCount": 5, "keptUserMessageCount": 2});
     assert_eq!(live(log(&[new])), "U Dig. | U Rake. | N Dug.");
-    let old = json!({"type": "context.apply_compaction", "summary": "Dug.", "compactedCount": 4});
+    let old = json!({"type": "context.apply_compaction", "summary": "Dug.", "compactedCount": 4.0});
     assert_eq!(live(log(&[old])), "N Dug. | U Rake.");
 }

@@ -98,4 +98,6 @@ fn a_block_that_is_not_known_is_an_error_with_its_line() {
     let mut log = opening();
     log.push(entry("3>4", json!({"role": "assistant", "content": [{"type": "spell"}]})));
     assert!(refusal(to_lines(&log)).starts_with("line 5: pi has no block \"spell\""));
+    log[4] = entry("3>4", json!({"type": "speech", "message": user("Rake.")}));
+    assert!(refusal(to_lines(&log)).starts_with("line 5: pi has no entry \"speech\""));
 }

@@ -75,7 +75,7 @@ impl LogFormat for ClaudeCode {
                 model: model.map(|name| name.raw().into()),
                 ..Settings::default()
             },
-            warnings: Vec::new(),
+            ..Contents::default()
         })
     }
 

@@ -8,7 +8,8 @@ use super::{data, is_compaction};
 use crate::json::{Node, Object};
 use crate::transcript::builder::{Block, Builder};
 use crate::transcript::file::says;
-use crate::transcript::requests::time_of;
+use crate::transcript::requests::{count_of, time_of};
+use crate::transcript::unknown::not_known;
 
 /// What an event needs to know of the others.
 #[derive(Default)]
@@ -39,7 +40,7 @@ impl<'a> Reader<'a> {
             "assistant.turn_start" => self.request = (time_of(event), None),
             "session.usage_record" | "assistant.usage" => {
                 let usage = data.object("usage").unwrap_or(data);
-                self.request.1 = usage.get("inputTokens").and_then(Node::number);
+                self.request.1 = count_of(&usage, "inputTokens");
             }
             "assistant.message" => self.add_reply(builder, event, &data)?,
             "tool.execution_complete" => self.add_result(builder, &data),
@@ -53,6 +54,9 @@ impl<'a> Reader<'a> {
                 builder.user(Block::note(&text("content")));
             }
             _ if is_compaction(event) => builder.user(Block::note(&text("summaryContent"))),
+            other if data.get("toolRequests").is_some() => {
+                return Err(not_known("Copilot CLI", "event", other));
+            }
             _ => {}
         }
         Ok(())
@@ -75,7 +79,7 @@ impl<'a> Reader<'a> {
             self.calls.insert(id);
         }
         let (time, tokens) = std::mem::take(&mut self.request);
-        match reply.get("chunkIndex").and_then(Node::number) {
+        match count_of(reply, "chunkIndex") {
             Some(1..) => builder.continue_reply(blocks, tokens),
             _ => builder.reply(blocks, time.or_else(|| time_of(event)), tokens),
         }

@@ -1,7 +1,8 @@
 //! Which records make up the context once all of the operations are applied.
 
-use crate::json::{Node, Object};
-use crate::transcript::file::{role_of, says};
+use crate::json::Object;
+use crate::transcript::file::{keyword, says};
+use crate::transcript::requests::count_of;
 
 /// Their positions, in the order in which the model is sent them.
 pub(super) fn at_end(records: &[Object]) -> Vec<usize> {
@@ -10,7 +11,9 @@ pub(super) fn at_end(records: &[Object]) -> Vec<usize> {
         match record.string("type").as_deref() {
             Some("context.append_message" | "context.append_loop_event") => live.push(at),
             Some("context.clear") => live.clear(),
-            Some("context.undo") => undo(records, &mut live, count(record, "count").unwrap_or(0)),
+            Some("context.undo") => {
+                undo(records, &mut live, count_of(record, "count").unwrap_or(0))
+            }
             Some("context.apply_compaction") => live = compacted(records, &live, at),
             _ => {}
         }
@@ -37,18 +40,19 @@ fn undo(records: &[Object], live: &mut Vec<usize>, turns: usize) {
 /// messages after it.
 fn compacted(records: &[Object], live: &[usize], at: usize) -> Vec<usize> {
     let compaction = &records[at];
-    match count(compaction, "keptUserMessageCount").filter(|_| !compaction.is_true("legacyTail")) {
+    match count_of(compaction, "keptUserMessageCount").filter(|_| !compaction.is_true("legacyTail"))
+    {
         Some(kept) => {
             let is_prompt = |at: &usize| prompt_origin(&records[*at]).is_some();
             let mut prompts = Vec::from_iter(live.iter().copied().filter(is_prompt));
-            let oldest = count(compaction, "keptHeadUserMessageCount").unwrap_or(0);
+            let oldest = count_of(compaction, "keptHeadUserMessageCount").unwrap_or(0);
             if oldest <= kept && kept < prompts.len() {
                 prompts.drain(oldest..prompts.len() - (kept - oldest));
             }
             [prompts, vec![at]].concat()
         }
         None => {
-            let dropped = count(compaction, "compactedCount").or(count(compaction, "count"));
+            let dropped = count_of(compaction, "compactedCount").or(count_of(compaction, "count"));
             [&[at], after_messages(records, live, dropped.unwrap_or(usize::MAX))].concat()
         }
     }
@@ -75,12 +79,8 @@ fn after_messages<'a>(records: &[Object], live: &'a [usize], dropped: usize) -> 
 
 /// The `origin` of a message that the user typed, or set off with a slash command.
 fn prompt_origin<'a>(record: &Object<'a>) -> Option<Object<'a>> {
-    let message = record.object("message").filter(|message| role_of(message, "role") == "user")?;
+    let message = record.object("message").filter(|message| keyword(message, "role") == "user")?;
     let origin = message.object("origin").unwrap_or_default();
     let is_users = origin.string("kind").is_none_or(|kind| kind == "user");
     (is_users || says(&origin, "trigger", "user-slash")).then_some(origin)
-}
-
-fn count(record: &Object, key: &str) -> Option<usize> {
-    record.get(key).and_then(Node::number)
 }

@@ -2,7 +2,7 @@
 
 use crate::json::{Node, Object};
 use crate::transcript::builder::{Block, Builder};
-use crate::transcript::file::role_of;
+use crate::transcript::file::keyword;
 use crate::transcript::requests::{sum_of, time_in_milliseconds};
 use crate::transcript::unknown::not_known;
 
@@ -24,8 +24,11 @@ pub(super) fn add(builder: &mut Builder, record: &Object) -> Result<(), String> 
             return Err(not_known(
                 "Kimi Code",
                 "branch for the reason",
-                &role_of(record, "reason"),
+                &keyword(record, "reason"),
             ));
+        }
+        other if part("event").get("toolCallId").is_some() => {
+            return Err(not_known("Kimi Code", "record", other));
         }
         _ => {}
     }
@@ -35,7 +38,7 @@ pub(super) fn add(builder: &mut Builder, record: &Object) -> Result<(), String> 
 fn add_message(builder: &mut Builder, message: &Object, record: &Object) -> Result<(), String> {
     let blocks = |of_text: OfText| content(message.get("content"), of_text);
     let origin = message.object("origin").and_then(|origin| origin.string("kind"));
-    match &*role_of(message, "role") {
+    match &*keyword(message, "role") {
         "user" if origin.is_none_or(|kind| kind == "user") => builder.user(blocks(Block::text)?),
         "user" | "system" => builder.user(blocks(Block::note)?),
         "assistant" => {

@@ -7,7 +7,7 @@ mod tree;
 use std::path::{Path, PathBuf};
 
 use super::builder::Builder;
-use super::file::{File, objects, says};
+use super::file::{File, keyword, objects, says};
 use super::formats::LogFormat;
 use super::log::{Contents, Settings};
 use super::resume::Resume;
@@ -47,7 +47,12 @@ impl LogFormat for Pi {
         };
         let all = file.build(&file.records, 0..entries.len(), |builder, entry| {
             unknown::check_record(&entry.string("type").unwrap_or_default())?;
-            add(builder, tree::message_of(entry).as_deref())
+            let message = tree::message_of(entry);
+            if message.is_none() && entry.object("message").is_some_and(|m| m.get("role").is_some())
+            {
+                return Err(unknown::not_known("pi", "entry", &keyword(entry, "type")));
+            }
+            add(builder, message.as_deref())
         })?;
         let branch = tree::branch(&entries);
         let (positions, messages): (Vec<_>, Vec<_>) =

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use crate::json::{Node, Object, object, quote};
-use crate::transcript::file::says;
+use crate::transcript::file::{keyword, says};
+use crate::transcript::requests::count_of;
 
 /// The entries from the root to the last one. Version 1 has no ids, and is one chain.
 pub(super) fn branch(entries: &[Object]) -> Vec<usize> {
@@ -50,7 +51,7 @@ fn since_compaction(entries: &[Object], branch: &[usize]) -> Vec<usize> {
     let compaction = &entries[branch[last]];
     let is_first_kept = |at: usize| match compaction.string("firstKeptEntryId") {
         Some(id) => says(&entries[at], "id", &id),
-        None => compaction.get("firstKeptEntryIndex").and_then(Node::number) == Some(at),
+        None => count_of(compaction, "firstKeptEntryIndex") == Some(at),
     };
     let kept = branch[..last].iter().skip_while(|at| !is_first_kept(**at));
     let kept = kept.filter(|at| !is_compaction(at));
@@ -64,7 +65,7 @@ pub(super) fn message_of(entry: &Object) -> Option<String> {
         let own = keys.into_iter().filter_map(|key| Some((key, entry.get(key)?.raw())));
         object(&Vec::from_iter([("role", &*quote(role))].into_iter().chain(own)))
     };
-    match &*entry.string("type")? {
+    match &*keyword(entry, "type") {
         "message" => Some(entry.get("message")?.raw().into()),
         "compaction" => Some(with_role("compactionSummary")),
         "branch_summary" => Some(with_role("branchSummary")),
