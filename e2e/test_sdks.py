@@ -149,7 +149,9 @@ def work_in_gemini(url: str, stream: bool = False) -> str:
     with genai.Client(api_key="dummy", http_options={"base_url": url}) as client:
         chat, message = client.chats.create(model=MODEL, config=config), TASK["content"]
         while True:
-            chunks = list(chat.send_message_stream(message)) if stream else [chat.send_message(message)]
+            chunks = (
+                list(chat.send_message_stream(message)) if stream else [chat.send_message(message)]
+            )
             calls = [call for chunk in chunks for call in chunk.function_calls or []]
             if not calls:
                 return "".join(chunk.text or "" for chunk in chunks)

@@ -17,7 +17,8 @@ AGENTS = ["claude", "opencode", "pi"]
 STEPS = 80
 FOLD = "[ctxfold: compacted context]"
 PIXEL = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAC"
+    "hwGA60e6kgAAAABJRU5ErkJggg=="
 )
 # Claude Code's own prompt is large, and it takes no window below 100,000.
 WINDOWS = {"claude": 64_000, "opencode": 32_000, "pi": 40_000}

@@ -179,7 +179,9 @@ fn prompt_tokens(usage: &Any) -> PyResult<Option<usize>> {
         return usage.extract().map(Some);
     }
     // Google's SDK names its fields in snake case once they are in a dict.
-    if let Some(count) = ["promptTokenCount", "prompt_token_count"].iter().find_map(|key| value.get(key)) {
+    if let Some(count) =
+        ["promptTokenCount", "prompt_token_count"].iter().find_map(|key| value.get(key))
+    {
         return Ok(count.as_u64().and_then(|count| count.try_into().ok()));
     }
     let format = match (value.get("prompt_tokens"), value.get("input_tokens")) {
