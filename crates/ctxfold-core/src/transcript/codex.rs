@@ -11,6 +11,7 @@ use super::log::{Contents, Settings, is_blank};
 use super::recorded::Measured;
 use super::requests::{LoggedRequest, time_of};
 use super::sessions::{Found, Machine, names};
+use super::unknown;
 use crate::conversation::History;
 use crate::count::Budget;
 use crate::error::Error;
@@ -245,6 +246,7 @@ fn read_item(source: &Arc<String>, item: Node) -> Result<Option<Message>, String
         return Ok(None);
     }
     let mut message = Message::within(Format::Responses, source, item.span_in(source))?;
+    unknown::check_message(&message)?;
     let blocks = fields.items("content");
     let filled = blocks.iter().filter(|block| !block.object().is_some_and(|b| is_blank(&b)));
     let filled: Vec<String> = filled.map(|block| block.raw().into()).collect();

@@ -147,6 +147,10 @@ fn check_item(item: &Message, fields: &Object) -> Result<(), String> {
     let is_answer = ["result", "response", "return"].iter().any(|end| kind.ends_with(end));
     match &item.parts()[..] {
         [Part::Call(_)] if is_answer => Err(refusal(&format!("the type {}", named(&kind)))),
+        // An output that names no call cannot be parted from one.
+        [Part::Opaque(_)] if kind.ends_with("_call_output") && call_field(fields, 0).is_none() => {
+            Ok(())
+        }
         [Part::Opaque(_)] if item.role() != Role::System => check_block(fields),
         _ => Ok(()),
     }

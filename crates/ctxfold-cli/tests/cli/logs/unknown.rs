@@ -49,6 +49,7 @@ fn what_the_apis_have_and_what_is_no_call_is_carried() {
         with_block(json!({"type": "mcp_tool_use", "id": "s", "name": "dig", "input": {}})),
         with_block(json!({"type": "hologram", "beam": 3})),
         json!({"type": "web_search_call", "id": "w", "action": {"query": "clay"}}),
+        json!({"type": "function_call_output", "name": "clock", "output": "noon"}),
         json!({"type": "mcp_call", "id": "m", "name": "dig", "arguments": "{}"}),
         json!({"role": "assistant", "content": "Hm.", "toolCalls": [], "function_call": null}),
         json!({"role": "tool", "tool_call_id": "a", "content": output}),
@@ -78,4 +79,10 @@ fn formats_that_are_not_read_are_refused_by_name() {
     ] {
         piped("inspect", &[], file).code(1).says(name);
     }
+}
+
+#[test]
+fn an_item_in_a_codex_log_is_checked_as_one_in_a_request_is() {
+    let item = json!({"type": "response_item", "payload": {"type": "tool_call", "id": "a"}});
+    assert!(refusal(item).starts_with("line 1: the type \"tool_call\""));
 }

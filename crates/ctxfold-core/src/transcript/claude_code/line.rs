@@ -189,7 +189,8 @@ impl<'a> Block<'a> {
         }
         let kind = fields.string("type");
         let id = |wanted, key| fields.string(key).filter(|_| kind.as_deref() == Some(wanted));
-        Some(Self { json, call: id("tool_use", "id"), answers: id("tool_result", "tool_use_id") })
+        let call = id("tool_use", "id").filter(|_| fields.string("name").is_some());
+        Some(Self { json, call, answers: id("tool_result", "tool_use_id") })
     }
 }
 
