@@ -1,73 +1,24 @@
-"""Real agents with ctxfold's plugin and no proxy. `e2e/agents/run plugins` runs these."""
+"""Real agents with ctxfold's plugin and no proxy. `e2e/agents/run tests` runs these."""
 
 import base64
 import json
 import re
 import shlex
-import subprocess
 from contextlib import ExitStack
 
 import pytest
 import servers
 
-from agents.clients import CLIENTS, PROMPT, Setup
-from agents.measure import CTXFOLD, PROVIDER, environment, execute, has_second_output
+from agents.clients import PROMPT
+from agents.measure import CTXFOLD, PROVIDER, has_second_output
+from agents.session import FOLD, WINDOWS, Session, assert_all_accepted, handle_of, steps_of, text_of
 
 AGENTS = ["claude", "opencode", "pi"]
 STEPS = 80
-FOLD = "[ctxfold: compacted context]"
 PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAC"
     "hwGA60e6kgAAAABJRU5ErkJggg=="
 )
-# Claude Code's own prompt is large, and it takes no window below 100,000.
-WINDOWS = {"claude": 64_000, "opencode": 32_000, "pi": 40_000}
-
-
-class Session:
-    """One agent in a scratch home, with a provider of its own."""
-
-    def __init__(self, agent, folder, provider):
-        self.agent, self.folder, self.provider = agent, folder, provider
-        for name in ("home", "work"):
-            (folder / name).mkdir()
-        setup = Setup(folder / "home", provider.url, WINDOWS[agent])
-        launch = CLIENTS[agent](setup)
-        self.command, self.env = launch.command[:-1], environment(launch, folder)
-        self.env.pop("OPENCODE_PURE", None)
-        self.env["CLAUDE_AUTOCOMPACT_PCT_OVERRIDE"] = "60"
-        if agent == "pi":
-            compaction = {"reserveTokens": 12_000, "keepRecentTokens": 4000}
-            setup.write(".pi/agent/settings.json", json.dumps({"compaction": compaction}))
-
-    def ctxfold(self, *arguments, program=CTXFOLD):
-        done = subprocess.run([program, *arguments], env=self.env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-    def say(self, prompt, *flags, before=()):
-        """The agent's output, what it told the user, and the requests that it made."""
-        sent = len(self.provider.requests())
-        command = [*before, *self.command, *flags, prompt]
-        code = execute(command, self.env, self.folder, "agent")
-        out, err = ((self.folder / f"agent.{end}").read_text() for end in ("out", "err"))
-        requests = self.provider.requests()[sent:]
-        (self.folder / "requests.json").write_text(json.dumps(requests))
-        assert code == 0, out + err
-        if self.agent == "claude":
-            events = [json.loads(line) for line in out.splitlines()]
-            out = events[-1]["result"]
-            err += "\n".join(e["text"] for e in events if e.get("subtype") == "ui_log")
-        return out, err, requests
-
-    def replace_ctxfold(self, script):
-        """Has the installed plugin run this shell script, or nothing that exists."""
-        stand_in = self.folder / "stand-in"
-        if script:
-            stand_in.write_text(f'#!/bin/sh\n[ "$1" = mcp ] && exec {CTXFOLD} mcp\n{script}\n')
-            stand_in.chmod(0o755)
-        [file] = (self.folder / "home").rglob("ctxfold/command.ts")
-        file.write_text(file.read_text().replace(str(CTXFOLD), str(stand_in)))
 
 
 @pytest.fixture
@@ -79,30 +30,10 @@ def start(tmp_path):
             session = Session(
                 agent, tmp_path, stack.enter_context(servers.provider(PROVIDER, *task))
             )
-            if agent == "claude":
-                session.command += ["--output-format", "stream-json", "--verbose"]
             session.ctxfold("install", agent)
             return session
 
         yield started
-
-
-def steps_of(requests):
-    return [request for request in requests if request["purpose"] == "Step"]
-
-
-def text_of(request):
-    return json.dumps(request["body"]["messages"])
-
-
-def handle_of(request):
-    found = re.search(r"This stands for messages 1 to \d+ .*?\(handle (\w+)\)", text_of(request))
-    return found and found[1]
-
-
-def assert_all_accepted(session):
-    stats = session.provider.stats()
-    assert (stats["refusals"], stats["invalid"]) == (0, [])
 
 
 @pytest.mark.parametrize("thinking", [[], ["--signed-thinking"]], ids=["plain", "thinking"])

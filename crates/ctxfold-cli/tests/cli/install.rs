@@ -1,4 +1,4 @@
-//! `ctxfold install` and `uninstall`. `e2e/agents/run plugins` tries the plugins in the real agents.
+//! `ctxfold install` and `uninstall`. `e2e/agents/run tests` tries the plugins in the real agents.
 
 use std::collections::BTreeMap;
 use std::fs;
