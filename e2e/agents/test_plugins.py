@@ -121,7 +121,7 @@ def test_claude_code_keeps_the_prompt_that_sets_off_a_fold_and_resumes_with_the_
 
 def test_claude_code_shows_the_image_of_the_step_that_sets_off_a_fold(start, tmp_path):
     image = tmp_path / "work" / "gauge.png"
-    session = start("claude", "--signed-thinking", "--image", str(image), steps=14)
+    session = start("claude", "--signed-thinking", "--image", str(image), steps=24)
     image.write_bytes(base64.b64decode(PIXEL))
     _, told, requests = session.say(PROMPT)
     assert "folded messages 1 to" in told

@@ -219,8 +219,8 @@ fn the_request_is_valid_however_the_log_starts_and_ends() {
     let body = request(&log, &["--if-needed", "--window", "100k"]);
     assert_eq!((&body["model"], &body["max_tokens"]), (&json!("claude-x"), &json!(8192)));
     let last = body["messages"].as_array().unwrap().last().unwrap();
-    assert_eq!(last["content"][0]["tool_use_id"], "unanswered");
-    assert_eq!(last["content"][1]["content"][0]["type"], "text");
+    assert_eq!(last["content"][1]["tool_use_id"], "unanswered");
+    assert_eq!(last["content"][0]["content"][0]["type"], "text");
 }
 
 #[test]

@@ -55,6 +55,7 @@ pub(crate) fn passages(message: &Message) -> Vec<Passage<'_>> {
                 let source = if result.failed { "tool error" } else { "tool result" };
                 add(source, result.text(), true);
             }
+            Part::Document(parts) if parts.is_empty() => {}
             Part::Document(parts) => add("attached text", plain_text(parts), true),
             Part::Opaque(node) => add(PROVIDER_DATA, readable_json(*node).into(), true),
             Part::Reasoning(_) => {}

@@ -209,7 +209,10 @@ impl Index {
                         self.words.add(word(own));
                     }
                 }
-                Part::Document(parts) => self.words.add(word(&plain_text(parts))),
+                Part::Document(parts) => match plain_text(parts) {
+                    text if is_agents_text(&text) => self.absorb_note(&text),
+                    text => self.words.add(word(&text)),
+                },
                 Part::Media(media) => self.words.add_media(self.len, media),
                 _ => {}
             }

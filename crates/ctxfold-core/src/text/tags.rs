@@ -31,7 +31,7 @@ static NOTE: LazyLock<Regex> = LazyLock::new(|| {
 static AGENTS_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^\s*(?:[\w:]+ hook (?:feedback|blocking error)|(?:--- )?Content from (?:@|referenced)",
-        r"|Base directory for this skill: |\[Plan written by )",
+        r"|Base directory for this skill: |\[Plan written by |I ran the following shell command:\n```)",
     ))
 });
 static ANY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*<([A-Za-z][\w-]*)(?: [^<>]*)?>"));

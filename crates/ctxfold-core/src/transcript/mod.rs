@@ -330,7 +330,7 @@ fn messages_of<'a>(body: &Object<'a>) -> Result<Node<'a>, String> {
         Some((key, list)) if list.is_array() || key == "input" && list.is_string() => Ok(list),
         Some((key, _)) => Err(format!("\"{key}\" must be a list of messages")),
         None => {
-            Err("found no messages: expected \"messages\", \"input\", \"traj\" or \"history\""
+            Err("found no messages: expected \"messages\", \"input\", \"contents\", \"traj\" or \"history\""
                 .into())
         }
     }

@@ -50,7 +50,9 @@ pub(super) fn check_message(message: &Message) -> Result<(), String> {
         return check_item(message, &fields);
     }
     if message.format() == Format::Gemini {
-        return message.parts().iter().try_for_each(check_gemini_part);
+        message.parts().iter().try_for_each(check_gemini_part)?;
+        let others = fields.with("parts", None);
+        return check_fields(&Node::trusted(&others).object().unwrap_or_default());
     }
     let was_read = |block: Node| {
         let is_it = |part: &Part| matches!(part, Part::Opaque(own) if own.raw() == block.raw());
@@ -69,8 +71,8 @@ pub(super) fn check_message(message: &Message) -> Result<(), String> {
         }
     }
     let has_tools = !message.shape.calls.is_empty() || !message.shape.results.is_empty();
-    if let Some(key) = call_field(&fields, DEPTH).filter(|_| !has_tools) {
-        return Err(refusal(&format!("the field {}", named(key))));
+    if !has_tools {
+        check_fields(&fields)?;
     }
     let mut elsewhere = ["parts", "message", "text", "value", "blocks"].into_iter();
     match elsewhere.find(|key| fields.get(key).is_some_and(is_filled)) {
@@ -127,6 +129,18 @@ pub(super) fn results_in_text(messages: &[Message]) -> Option<String> {
         "message {number} looks like a tool's result in a user's text. Calls that are written as \
          text are not counted, and a fold may end between one and its result"
     ))
+}
+
+/// Refuses a message with no call that we read, if one of its fields holds one or addresses a tool.
+fn check_fields(fields: &Object) -> Result<(), String> {
+    let mut tools = fields.items("tools").into_iter().filter_map(Node::object);
+    let is_reply = fields.string("role").is_some_and(|role| role == "assistant");
+    let in_tools = (is_reply && tools.any(|tool| is_call(&tool))).then_some("tools");
+    let addressed = fields.string("recipient").filter(|to| to != "all").map(|_| "recipient");
+    match call_field(fields, DEPTH).or(in_tools).or(addressed) {
+        Some(key) => Err(refusal(&format!("the field {}", named(key)))),
+        None => Ok(()),
+    }
 }
 
 /// Gemini has parts of its own for the tools that the provider runs.

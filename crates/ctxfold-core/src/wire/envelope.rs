@@ -81,7 +81,8 @@ impl Envelope {
     }
 
     pub(crate) fn tools<'a>(body: &Object<'a>) -> &'a str {
-        body.get("tools").or_else(|| body.get("functions")).map_or("", Node::raw)
+        let in_config = || body.object("config")?.get("tools");
+        body.get("tools").or_else(|| body.get("functions")).or_else(in_config).map_or("", Node::raw)
     }
 
     /// The size of what the body tells the model apart from its messages and tools.

@@ -86,3 +86,18 @@ fn an_item_in_a_codex_log_is_checked_as_one_in_a_request_is() {
     let item = json!({"type": "response_item", "payload": {"type": "tool_call", "id": "a"}});
     assert!(refusal(item).starts_with("line 1: the type \"tool_call\""));
 }
+
+#[test]
+fn a_call_in_a_field_of_the_message_is_refused_in_any_format() {
+    let call = json!([{"name": "read", "input": {}, "output": "rock"}]);
+    for (message, field) in [
+        (json!({"role": "model", "parts": [{"text": "Hm."}], "toolCalls": call}), "toolCalls"),
+        (json!({"role": "assistant", "content": "Hm.", "tools": call}), "tools"),
+        (json!({"role": "assistant", "content": "{}", "recipient": "functions.read"}), "recipient"),
+    ] {
+        assert!(refusal(json!([message])).contains(field));
+    }
+    let kinds =
+        json!([{"kind": "request", "parts": [{"part_kind": "user-prompt", "content": "Dig."}]}]);
+    assert!(refusal(kinds).contains("role"));
+}

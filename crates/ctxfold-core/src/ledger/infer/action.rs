@@ -107,13 +107,12 @@ impl Action {
         };
         let path =
             find(&fields, is_path_key).filter(|path| !path.contains('\n') && path.len() < 400);
+        let directory = find(&fields, |key| {
+            ["cwd", "dir_path"].contains(&key) || key.ends_with("dir") || key.ends_with("directory")
+        });
+        let names_file = path.is_some() && path != directory;
 
-        if let Some(text) =
-            command_text(&fields).filter(|text| path.is_none() || text.contains(' '))
-        {
-            let directory = find(&fields, |key| {
-                key == "cwd" || key.ends_with("dir") || key.ends_with("directory")
-            });
+        if let Some(text) = command_text(&fields).filter(|text| !names_file || text.contains(' ')) {
             let mut action = Self::of_command(&text, directory.as_deref());
             action.typed += &options(&fields, |value| value != text && !value.contains(' '));
             return action;

@@ -295,7 +295,7 @@ fn without_frame<'a>(text: &'a str, action: &Action) -> &'a str {
     };
     let text = inner().unwrap_or(text);
     let printed = || Some(text.strip_prefix("Output: ")?.rsplit_once("\nProcess Group PGID: ")?.0);
-    printed().filter(|_| action.is_command).unwrap_or(text)
+    printed().filter(|_| action.is_command).map_or(text, |own| own.trim_start_matches("(empty)"))
 }
 
 /// Agents put status lines or a tagged note before the output, and tags or reminders after it.

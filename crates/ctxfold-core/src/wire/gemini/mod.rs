@@ -27,7 +27,11 @@ impl Wire for Gemini {
         let Some(parts) = message.get("parts").filter(|_| message.get("content").is_none()) else {
             return false;
         };
-        let is_untyped = |part: Node| part.object().is_some_and(|part| part.get("type").is_none());
+        // Other formats have parts too, and name each one's kind.
+        let names_kind = |key: &str| key == "type" || key.ends_with("kind");
+        let is_untyped = |part: Node| {
+            part.object().is_some_and(|part| !part.fields().any(|(key, _)| names_kind(key)))
+        };
         one_or_many(parts).into_iter().all(is_untyped)
     }
 
@@ -126,7 +130,9 @@ impl Wire for Gemini {
     }
 
     fn system_prompt<'a>(&self, body: &Object<'a>) -> Option<Node<'a>> {
-        let instruction = field(body, "systemInstruction")?;
+        // Google's SDKs take it under `config`.
+        let of = |holder: &Object<'a>| field(holder, "systemInstruction");
+        let instruction = of(body).or_else(|| of(&body.object("config")?))?;
         let parts =
             instruction.object().map_or(Some(instruction), |content| content.get("parts"))?;
         parts.object().map_or(Some(parts), |only| only.get("text"))

@@ -8,6 +8,8 @@ use crate::wire::part::{Call, Media, MediaKind, Outcome, Part, Reasoning, Seal};
 
 /// The keys under which clients put a tool's whole output.
 const OUTPUT_KEYS: [&str; 4] = ["output", "result", "content", "error"];
+const FILES_START: &str = "--- Content from referenced files ---";
+const FILES_END: &str = "--- End of content ---";
 
 /// One part for each of `nodes`, and then one for each signature on a part that is not a thought.
 pub(super) fn read(nodes: Vec<Node>) -> Vec<Part> {
@@ -18,7 +20,8 @@ pub(super) fn read(nodes: Vec<Node>) -> Vec<Part> {
         let seal = field(&fields, "thoughtSignature")
             .map_or(Seal::None, |signature| Seal::Encrypted(signature.raw().len()));
         let part = known(node, &fields);
-        if fields.is_true("thought") || part.is_none() && is_only_signature(&fields) {
+        let is_tools = matches!(part, Some(Part::Call(_) | Part::Result(_)));
+        if fields.is_true("thought") && !is_tools || part.is_none() && is_only_signature(&fields) {
             let text = Vec::from_iter(fields.get("text").filter(|text| text.is_string()));
             parts.push(Part::Reasoning(Reasoning { text, seal }));
             continue;
@@ -28,8 +31,21 @@ pub(super) fn read(nodes: Vec<Node>) -> Vec<Part> {
             signatures.push(Part::Reasoning(Reasoning { text: Vec::new(), seal }));
         }
     }
+    gather_attached_files(&mut parts);
     parts.extend(signatures);
     parts
+}
+
+/// Gemini CLI sends the files that a user mentions as plain parts between two marks. They become one
+/// document in the place of the first mark, and empty ones keep the other places.
+fn gather_attached_files(parts: &mut [Part]) {
+    let is_mark = |part: &Part, mark: &str| matches!(part, Part::Text(text) if text.raw().len() < 80 && text.text().trim() == mark);
+    let Some(start) = parts.iter().position(|part| is_mark(part, FILES_START)) else { return };
+    let end = parts.iter().rposition(|part| is_mark(part, FILES_END)).filter(|end| *end > start);
+    let end = end.unwrap_or(parts.len() - 1);
+    let texts = parts[start..=end].iter_mut().filter(|part| matches!(part, Part::Text(_)));
+    let texts = texts.map(|part| std::mem::replace(part, Part::Document(Vec::new()))).collect();
+    parts[start] = Part::Document(texts);
 }
 
 pub(super) fn has_signature(parts: &[Part]) -> bool {
@@ -42,16 +58,16 @@ fn is_only_signature(part: &Object) -> bool {
 }
 
 fn known<'a>(node: Node<'a>, part: &Object<'a>) -> Option<Part<'a>> {
-    if let Some(text) = part.get("text").filter(|text| text.is_string()) {
-        return Some(Part::Text(text));
-    }
     if let Some(call) = field(part, "functionCall").and_then(Node::object) {
         let (id, name, arguments) = (id_of(&call)?, call.string("name")?, call.get("args"));
         return Some(Part::Call(Call { id, name, arguments, is_programs: false, is_async: false }));
     }
     match field(part, "functionResponse").and_then(Node::object) {
         Some(result) => outcome(&result).map(Part::Result),
-        None => media(node).map(Part::Media),
+        None => {
+            let text = || part.get("text").filter(|text| text.is_string()).map(Part::Text);
+            media(node).map(Part::Media).or_else(text)
+        }
     }
 }
 
