@@ -13,8 +13,11 @@ use ctxfold_core::{Excerpts, Fold, History};
 use super::{Access, Seal, Tracked, Tracker};
 use crate::store::{FoldQuery, excerpts_key};
 
-/// What a cached entry takes beside its text.
-const OVERHEAD_BYTES: usize = 200;
+/// What cached excerpts take beside their text: the key, the cache's links and the table's slack.
+const OVERHEAD_BYTES: usize = 512;
+/// The least that an index counts for. A small one takes several times what its contents do, and
+/// in a soak such indexes held over 100 MiB. It is also the quickest to build again.
+const LEAST_INDEX_BYTES: usize = 64 << 10;
 
 impl Tracked {
     /// The work that an order asks for. It only computes, and may take long the first time.
@@ -33,7 +36,7 @@ impl Tracked {
             tracker.indexes.insert_weighing(
                 conversation,
                 Arc::clone(&shared),
-                index.bytes() + OVERHEAD_BYTES,
+                index.bytes().max(LEAST_INDEX_BYTES),
             );
         }
     }
