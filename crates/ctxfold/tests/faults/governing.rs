@@ -185,5 +185,8 @@ fn no_reminder_after_a_result_is_quoted_as_its_output() {
 #[test]
 fn gemini_clis_frame_is_not_quoted_as_a_commands_output() {
     let output = "<untrusted_context>\nOutput: built 3 targets\nProcess Group PGID: 71\n</untrusted_context>";
-    assert_fold(&[shell("make all", output)], &["| built 3 targets"], &["untrusted", "PGID"]);
+    let shortened = "<untrusted_context>\nOutput: built 3 targets\n... [900 bytes omitted] ...";
+    for output in [output, shortened] {
+        assert_fold(&[shell("make all", output)], &["| built 3 targets"], &["untrusted", "PGID"]);
+    }
 }

@@ -289,13 +289,18 @@ fn from_envelope(fields: &Object) -> Option<(String, Option<i32>)> {
 
 /// Gemini CLI puts a tag around what a tool gave, and around a command's output a label and its process.
 fn without_frame<'a>(text: &'a str, action: &Action) -> &'a str {
-    let inner = || {
-        let (_, rest) = text.strip_prefix("<untrusted_context")?.split_once(">\n")?;
-        rest.trim_end().strip_suffix("\n</untrusted_context>")
+    let tagged = text.strip_prefix("<untrusted_context").and_then(|rest| rest.split_once(">\n"));
+    // The end is gone if it has shortened an old result.
+    let text =
+        tagged.map_or(text, |(_, rest)| rest.trim_end().trim_end_matches("</untrusted_context>"));
+    let Some(printed) = text.strip_prefix("Output: ").filter(|_| action.is_command) else {
+        return text;
     };
-    let text = inner().unwrap_or(text);
-    let printed = || Some(text.strip_prefix("Output: ")?.rsplit_once("\nProcess Group PGID: ")?.0);
-    printed().filter(|_| action.is_command).map_or(text, |own| own.trim_start_matches("(empty)"))
+    match printed.rsplit_once("\nProcess Group PGID: ") {
+        Some((own, _)) => own.trim_start_matches("(empty)"),
+        None if tagged.is_some() => printed,
+        None => text,
+    }
 }
 
 /// Agents put status lines or a tagged note before the output, and tags or reminders after it.
