@@ -17,6 +17,15 @@ PROVIDED = {name: value for name, value in os.environ.items() if name.startswith
 collect_ignore = ["agents"]
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "model: it needs llama-server and a model")
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if {"llama", "small_llama"} & set(getattr(item, "fixturenames", [])):
+        item.add_marker("model")
+
+
 def provided_path(variable: str) -> Path:
     if variable not in PROVIDED:
         pytest.exit(f"{variable} is not set; start the tests with e2e/run", returncode=2)
