@@ -52,7 +52,7 @@ def shell(command):
 def rewrites(provider):
     """How many of the task's requests did not extend the one before."""
     bodies = [request["body"] for request in provider.requests() if request["purpose"] == "Step"]
-    views = [body.get("messages") or body["input"] for body in bodies]
+    views = [body.get("messages") or body.get("contents") or body["input"] for body in bodies]
     return sum(not extends(view, earlier) for earlier, view in zip(views, views[1:], strict=False))
 
 

@@ -23,7 +23,7 @@ def view(history, **options):
         (lambda: Compactor(0), ValueError, "the window is 0 tokens"),
         (lambda: Compactor(-1), ValueError, "window is -1"),
         (lambda: Compactor("32k"), TypeError, "window must be a whole number, not str"),
-        (lambda: Compactor(99, format="gemini"), ValueError, 'unknown API "gemini"'),
+        (lambda: Compactor(99, format="cohere"), ValueError, 'unknown API "cohere"'),
         (lambda: Compactor(99, llm="gpt-5"), TypeError, "an HttpModel or a callable, not str"),
         (lambda: Compactor(99, strategy="simple"), TypeError, "strategy must be"),
         (lambda: Compactor(99, control=0.5), TypeError, "control must be a LoopControl"),
@@ -56,7 +56,7 @@ def view(history, **options):
             "only its provider can read",
         ),
         (lambda: view([USER], tools=[dict]), TypeError, "tools: a value of type"),
-        (lambda: view([USER], usage={"tokens": 9}), ValueError, "prompt_tokens or input_tokens"),
+        (lambda: view([USER], usage={"tokens": 9}), ValueError, "prompt_tokens, input_tokens or"),
         (lambda: view([USER], system="Mind it. " * 3000), ctxfold.NoRoomError, "window of 4000"),
         (
             lambda: SimpleCompaction(19).compact_sync(work(20), lambda _: SUMMARY, window=4000),
