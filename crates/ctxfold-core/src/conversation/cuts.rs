@@ -6,6 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::text_calls;
 use crate::wire::{Message, Role};
 
 /// The positions at which a tail may start, in order: where a turn starts, and neither a call
@@ -87,13 +88,16 @@ pub fn count_turns(messages: &[Message]) -> usize {
 }
 
 /// The cut that keeps the last `count` turns of the user or the assistant, or as many as there are.
+/// It keeps one more if the first of those answers a call that was made in text.
 pub(crate) fn keeping(messages: &[Message], count: usize) -> usize {
     let cuts = legal(messages);
     let waits = is_unfinished(messages);
-    match count.max(usize::from(waits)) {
-        0 => messages.len(),
-        count => cuts.len().checked_sub(count).map_or(0, |at| cuts[at]),
+    let count = count.max(usize::from(waits));
+    if count == 0 {
+        return messages.len();
     }
+    let mut earlier = cuts.into_iter().rev().skip(count - 1);
+    earlier.find(|cut| !text_calls::is_result(messages, *cut)).unwrap_or(0)
 }
 
 /// Whether a tail from `cut` on is bound to what came before it. Signed reasoning is, and so is

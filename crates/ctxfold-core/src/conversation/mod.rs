@@ -19,6 +19,7 @@ mod references;
 mod request;
 pub(crate) mod standing;
 mod stored_fold;
+pub(crate) mod text_calls;
 mod title;
 mod tool_mentions;
 mod view;

@@ -37,7 +37,7 @@ impl Request {
             body.get(key).filter(|list| list.is_array() || list.is_string() && key == "input")?;
         let mut history = History::new(format);
         history.system_tokens = Envelope::system_tokens(&body, format);
-        (history.tool_tokens, history.recall_tool) = cache.tools(Envelope::tools(&body));
+        (history.tool_tokens, history.recall_tool) = cache.tools(Envelope::tools(&body, format));
 
         let read = |entry: Node| cache.message(format, &source, entry.span_in(&source));
         let text = list.string().map(|text| Ok(Message::user(format, &text)));

@@ -5,7 +5,7 @@ use super::tail::Tail;
 use super::tail_as_text::TailAsText;
 use super::{Folded, Outcome, Unchanged};
 use crate::conversation::fold_text::{self, FRAME_TOKENS, FoldText};
-use crate::conversation::{Fold, History, Summary, cuts};
+use crate::conversation::{Fold, History, Summary, cuts, text_calls};
 use crate::count::{Budget, Threshold};
 use crate::error::Error;
 use crate::fold::SummaryOrder;
@@ -332,7 +332,9 @@ fn choose_cut(draft: &Draft, keep: Option<usize>) -> usize {
         return earliest;
     }
     let mut cuts = cuts::legal(live);
-    cuts.retain(|cut| live[*cut].role() == Role::Assistant || keep.is_some() && *cut >= earliest);
+    let is_kept_turn =
+        |cut: usize| keep.is_some() && cut >= earliest && !text_calls::is_result(live, cut);
+    cuts.retain(|cut| live[*cut].role() == Role::Assistant || is_kept_turn(*cut));
     if draft.budget.is_request {
         // A prefill is no step of its own, so the messages that it answers stay too.
         cuts.retain(|cut| *cut <= cuts::newest(live));

@@ -135,7 +135,7 @@ impl Transcript {
         let container = match body.as_ref().zip(list) {
             Some((body, list)) => {
                 history.system_tokens = Envelope::system_tokens(body, format);
-                history.set_tools(Envelope::tools(body));
+                history.set_tools(Envelope::tools(body, format));
                 Container::Object(Envelope::read(&source, body, list, format))
             }
             None if values[0].is_array() && values.len() == 1 => Container::Array,
@@ -172,7 +172,7 @@ impl Transcript {
             transcript.add(entry).map_err(|cause| unreadable(&source, entry, cause))?;
         }
         transcript.history.system_tokens += kimi::system_tokens(&transcript.records);
-        transcript.warnings.extend(unknown::results_in_text(transcript.history.since(0)));
+        transcript.warnings.extend(unknown::calls_in_text(transcript.history.since(0)));
         transcript.measured = transcript.last_measured();
         Ok(transcript)
     }

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use crate::conversation::text_calls;
 use crate::json::{Node, Object};
 use crate::text::notable_lines::pattern;
-use crate::text::{head, shorten};
+use crate::text::shorten;
 use crate::wire::part::Part;
 use crate::wire::{Format, Message, Role};
 
@@ -38,10 +39,6 @@ static PROVIDERS_TYPE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static CALL_ID: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^(?:tool[_-]?)?(?:call|tool[_-]?use)[_-]?id$"));
-/// How a result starts when it is the text of a user's message.
-static RESULT_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^\s*(?:<(?:tool|function)_(?:response|results?)[ >]|\[\w+[^\n]*\] Result:)")
-});
 
 /// Refuses a message that holds a call or a result which its format did not take for one.
 pub(super) fn check_message(message: &Message) -> Result<(), String> {
@@ -116,18 +113,14 @@ pub(super) fn not_known(format: &str, what: &str, name: &str) -> String {
     format!("{format} has no {what} {} that ctxfold knows. {ADVICE}", named(name))
 }
 
-/// A warning, if results come as the text of users' messages. Such messages are what the model was
-/// sent, so they are read, but nothing marks the calls as calls.
-pub(super) fn results_in_text(messages: &[Message]) -> Option<String> {
-    let is_result = |pair: &[Message]| {
-        pair[0].role() == Role::Assistant
-            && pair[1].role() == Role::User
-            && RESULT_IN_TEXT.is_match(head(&pair[1].text(), 2000).as_bytes())
-    };
-    let number = messages.windows(2).position(is_result)? + 2;
+/// A warning, if calls are written as text. Such messages are what the model was sent, and are read so.
+pub(super) fn calls_in_text(messages: &[Message]) -> Option<String> {
+    let numbers =
+        Vec::from_iter((1..messages.len()).filter(|at| text_calls::is_result(messages, *at)));
+    let (first, count) = (numbers.first()?, numbers.len());
     Some(format!(
-        "message {number} looks like a tool's result in a user's text. Calls that are written as \
-         text are not counted, and a fold may end between one and its result"
+        "tool calls are written as text in {count} of the replies, first in message {first}. They \
+         stay with their results, but are not counted as calls"
     ))
 }
 

@@ -80,9 +80,8 @@ impl Envelope {
         Self { messages: messages.span_in(text), caps: caps.collect(), thinking }
     }
 
-    pub(crate) fn tools<'a>(body: &Object<'a>) -> &'a str {
-        let in_config = || body.object("config")?.get("tools");
-        body.get("tools").or_else(|| body.get("functions")).or_else(in_config).map_or("", Node::raw)
+    pub(crate) fn tools<'a>(body: &Object<'a>, format: Format) -> &'a str {
+        body.get("tools").or_else(|| format.wire().other_tools(body)).map_or("", Node::raw)
     }
 
     /// The size of what the body tells the model apart from its messages and tools.

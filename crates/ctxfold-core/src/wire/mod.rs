@@ -233,6 +233,11 @@ pub(crate) trait Wire: Client {
         None
     }
 
+    /// Where else than under `tools` a body may define them.
+    fn other_tools<'a>(&self, _body: &Object<'a>) -> Option<Node<'a>> {
+        None
+    }
+
     /// The body's fields that cap the output.
     fn output_cap_keys(&self) -> &'static [&'static str];
 

@@ -16,6 +16,25 @@ fn a_call_and_its_result_stay_on_one_side_of_the_cut() {
 }
 
 #[test]
+fn so_do_a_call_and_a_result_that_are_written_as_text() {
+    for (call, result) in [
+        ("<tool_call>\n{\"name\": \"disk_use\"}\n</tool_call>", "83 percent"),
+        ("<function_calls>\n<invoke name=\"disk_use\"/>\n</function_calls>", "83 percent"),
+        ("Action: disk_use\nAction Input: /", "Observation: 83 percent"),
+        ("disk_use()", "<tool_response>83 percent</tool_response>"),
+    ] {
+        let script = work("U", 6, 500, "A U A U").text(13, call).text(14, result);
+        for compactor in (1..5).flat_map(|keep| [simple(keep), ledger_keeping(keep)]) {
+            for request in folded(&script, 4_000, &compactor) {
+                let kept = &request.history().view()[request.history().fixed().len() + 1..];
+                let has = |text| kept.iter().any(|message| message.text().contains(text));
+                assert_eq!(has("disk_use"), has("83 percent"), "{}", request.text());
+            }
+        }
+    }
+}
+
+#[test]
 fn parallel_results_are_all_kept_and_shortened() {
     let script = Script::parse("U A(c1,c2) T(c1) T(c2)").pad(2, 2_500).pad(3, 2_500);
     for request in folded(&script, 4_000, &ledger()) {

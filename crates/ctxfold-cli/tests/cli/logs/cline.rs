@@ -58,7 +58,7 @@ fn calls_in_xml_are_paired_with_the_results_in_the_next_message() {
 fn a_request_with_calls_in_its_text_stays_a_request_and_gets_a_warning() {
     let file = parse(json!({"model": "m", "messages": task()}));
     assert_eq!(file.kind(), "chat");
-    assert!(file.warnings()[0].starts_with("message 3 looks like a tool's result"));
+    assert!(file.warnings()[0].starts_with("tool calls are written as text in "));
 }
 
 #[test]

@@ -88,6 +88,10 @@ impl Wire for Chat {
         kimi_parts::without_kimi_parts(message)
     }
 
+    fn other_tools<'a>(&self, body: &Object<'a>) -> Option<Node<'a>> {
+        body.get("functions")
+    }
+
     fn output_cap_keys(&self) -> &'static [&'static str] {
         &["max_completion_tokens", "max_tokens"]
     }

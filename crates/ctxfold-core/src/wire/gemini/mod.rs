@@ -129,6 +129,10 @@ impl Wire for Gemini {
         "parts"
     }
 
+    fn other_tools<'a>(&self, body: &Object<'a>) -> Option<Node<'a>> {
+        body.object("config")?.get("tools")
+    }
+
     fn system_prompt<'a>(&self, body: &Object<'a>) -> Option<Node<'a>> {
         // Google's SDKs take it under `config`.
         let of = |holder: &Object<'a>| field(holder, "systemInstruction");
