@@ -6,7 +6,7 @@ use super::formats::LogFormat;
 use super::log::{Contents, Settings};
 use super::unknown::not_known;
 use crate::error::Error;
-use crate::json::Object;
+use crate::json::{Node, Object};
 
 #[derive(Debug)]
 pub(super) struct Bedrock;
@@ -34,21 +34,30 @@ impl LogFormat for Bedrock {
     fn read(&self, file: &File) -> Result<Contents, Error> {
         let mut settings = Settings::default();
         settings.set_model(file.head.get("modelId"));
-        for block in objects(&file.head.items("system")) {
-            settings.add_instructions(&block.string("text").unwrap_or_default());
-        }
+        add_instructions(&mut settings, &file.head.items("system"));
         let tools = objects(&file.head.object("toolConfig").unwrap_or_default().items("tools"));
         for tool in tools.iter().filter_map(|tool| tool.object("toolSpec")) {
             settings
                 .add_tool(&tool, tool.object("inputSchema").and_then(|schema| schema.get("json")));
         }
         let messages = file.list("messages")?;
-        Ok(Contents::of_all(file.build(&messages, 0..messages.len(), add)?, settings))
+        let all = file.build(&messages, 0..messages.len(), |builder, message| {
+            add(builder, message, &mut settings)
+        })?;
+        Ok(Contents::of_all(all, settings))
     }
 }
 
-fn add(builder: &mut Builder, message: &Object) -> Result<(), String> {
+fn add_instructions(settings: &mut Settings, blocks: &[Node]) {
+    for block in objects(blocks) {
+        let guarded = || block.object("guardContent")?.object("text")?.string("text");
+        settings.add_instructions(&block.string("text").or_else(guarded).unwrap_or_default());
+    }
+}
+
+fn add(builder: &mut Builder, message: &Object, settings: &mut Settings) -> Result<(), String> {
     match &*keyword(message, "role") {
+        "system" => add_instructions(settings, &message.items("content")),
         "assistant" => builder.reply(content(message)?, None, None),
         "user" => builder.user(content(message)?),
         other => return Err(not_known("Bedrock Converse", "role", other)),
@@ -85,13 +94,15 @@ fn block(block: &Object) -> Result<Option<Block>, String> {
             let family = if key == "document" { "application" } else { key };
             let media_type = format!("{family}/{}", text("format"));
             let source = fields.object("source").unwrap_or_default();
-            match (source.string("bytes"), source.string("text")) {
-                (Some(bytes), _) => Some(Block::media(&media_type, &bytes)),
-                (_, Some(attached)) => Block::note(&attached),
-                _ => Block::attachment(&media_type, &text("name")),
+            let pieces = objects(&source.items("content"));
+            let pieces = pieces.iter().chain([&source]).filter_map(|piece| piece.string("text"));
+            match source.string("bytes") {
+                Some(bytes) => Some(Block::media(&media_type, &bytes)),
+                None => Block::note(&Vec::from_iter(pieces).join("\n"))
+                    .or_else(|| Block::attachment(&media_type, &text("name"))),
             }
         }
-        "toolResult" | "cachePoint" => None,
+        "toolResult" | "cachePoint" | "toolAddition" | "toolRemoval" => None,
         other => return Err(not_known("Bedrock Converse", "block", other)),
     })
 }

@@ -23,6 +23,18 @@ fn bedrocks_blocks_are_told_by_their_keys() {
 }
 
 #[test]
+fn bedrocks_text_is_read_wherever_its_api_has_some() {
+    let mut file = bedrock();
+    let source = json!({"content": [{"text": "Clay."}, {"text": "Sand."}]});
+    file["system"] = json!([{"guardContent": {"text": {"text": "Garden."}}}]);
+    file["messages"][0]["content"][1] = json!({"document": {"name": "soil", "source": source}});
+    let later = json!({"role": "system", "content": [{"text": "Go slowly."}]});
+    file["messages"].as_array_mut().unwrap().push(later);
+    assert!(live(&file).contains("Clay.\nSand."), "{}", live(&file));
+    assert_eq!(request_for(file)["system"], "Garden.\n\nGo slowly.");
+}
+
+#[test]
 fn the_ai_sdks_model_messages_are_read_in_versions_4_and_5() {
     let file = |result: Value| {
         json!([
