@@ -6,10 +6,12 @@ use std::fmt;
 use std::ops::Range;
 
 use frostem::Stemmer;
+use regex::bytes::Regex;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::language::Language;
+use crate::text::notable_lines::pattern;
 use crate::text::words::{each_word, is_hash, is_unspaced};
 
 /// A set of terms, with one bit for each.
@@ -28,6 +30,8 @@ pub(super) struct Terms {
     terms: Vec<Term>,
     /// The terms whose forms may have this first byte, and this second. It rules out most words at once.
     by_byte: Box<[[TermSet; 256]; 2]>,
+    /// Found in every line that has a term. It spares the others being split into words, which is slow.
+    may_match: Regex,
 }
 
 pub(super) struct Term {
@@ -81,7 +85,12 @@ impl Terms {
                 }
             }
         }
-        Self { terms, by_byte }
+        // Other bytes than ASCII, and a number's commas, may be gone from a word once it is plain.
+        let starts = terms.iter().filter(|term| term.start.is_ascii());
+        let starts: String =
+            starts.map(|term| format!("|{}", regex::escape(&term.start))).collect();
+        let may_match = pattern(&format!(r"(?i)[\x80-\xff]|\d,\d{starts}"));
+        Self { terms, by_byte, may_match }
     }
 
     pub(super) fn list(&self) -> &[Term] {
@@ -142,7 +151,7 @@ impl Term {
 impl Matcher<'_> {
     /// The terms that `word` counts as. It is one that [`each_word`] gave.
     pub(super) fn terms_of(&mut self, word: &str) -> TermSet {
-        let (Terms { terms, by_byte }, plain) = (self.terms, plain(word));
+        let (Terms { terms, by_byte, .. }, plain) = (self.terms, plain(word));
         let byte = |at: usize| usize::from(plain.as_bytes().get(at).copied().unwrap_or(0));
         let near = members(by_byte[0][byte(0)] & by_byte[1][byte(1)])
             .filter(|at| plain.starts_with(&terms[*at].start))
@@ -161,10 +170,18 @@ impl Matcher<'_> {
 
     /// Gives `visit` each word of `text` that is a term, with its place.
     pub(super) fn each_match(&mut self, text: &str, mut visit: impl FnMut(TermSet, Range<usize>)) {
-        each_word(text, |word, place| match self.terms_of(word) {
-            0 => {}
-            set => visit(set, place),
-        });
+        let mut end = 0;
+        while end < text.len()
+            && let Some(found) = self.terms.may_match.find_at(text.as_bytes(), end)
+        {
+            let (before, after) = text.as_bytes().split_at(found.start());
+            let start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
+            end = memchr::memchr(b'\n', after).map_or(text.len(), |at| found.start() + at + 1);
+            each_word(&text[start..end], |word, place| match self.terms_of(word) {
+                0 => {}
+                set => visit(set, start + place.start..start + place.end),
+            });
+        }
     }
 
     /// The terms that `text` has.
@@ -200,6 +217,15 @@ impl fmt::Debug for Terms {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_match_has_its_place_whichever_lines_are_passed_over() {
+        let text = "none here\nRETRY once\n\nnor here\nthe Café\n1,200 and maxRetries";
+        let mut found = Vec::new();
+        let terms = Terms::of("retry cafe 1200", &[]);
+        terms.matcher().each_match(text, |_, place| found.push(&text[place]));
+        assert_eq!(found, ["RETRY", "Café", "1,200", "Retries"]);
+    }
 
     #[test]
     fn a_term_is_found_in_its_other_forms_and_in_no_other_word() {
