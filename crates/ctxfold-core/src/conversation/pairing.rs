@@ -1,6 +1,8 @@
 //! Every call has its result and every result its call. Interrupted agents leave histories where
 //! that is not so, and a provider refuses them on every later request.
 
+use std::ops::Range;
+
 use super::answers::unanswered;
 use crate::text::fenced;
 use crate::wire::part::Part;
@@ -64,12 +66,26 @@ pub(crate) fn is_pending(messages: &[Message]) -> bool {
 }
 
 pub(crate) fn pending_calls(messages: &[Message]) -> Vec<ToolCall> {
-    let last_of = |role, messages: &[Message]| {
-        messages.iter().rposition(|m| m.role() != role).map_or(0, |at| at + 1)
+    let turn = last_turn(messages);
+    let calls = messages[turn.clone()].iter().flat_map(Message::tool_calls);
+    unanswered(calls.collect(), &messages[turn.end..])
+}
+
+/// Answers the calls that the last turn still waits for with an error.
+pub(crate) fn close_pending(messages: &mut Vec<Message>) {
+    let key = |call: ToolCall| messages[0].format().call_key(&call.id);
+    let (turn, open) =
+        (last_turn(messages), pending_calls(messages).into_iter().map(key).collect());
+    close(messages, turn, open);
+}
+
+/// The assistant's messages that only results follow.
+fn last_turn(messages: &[Message]) -> Range<usize> {
+    let start_of = |role, end: usize| {
+        messages[..end].iter().rposition(|m| m.role() != role).map_or(0, |at| at + 1)
     };
-    let (rest, results) = messages.split_at(last_of(Role::Tool, messages));
-    let calls = rest[last_of(Role::Assistant, rest)..].iter().flat_map(Message::tool_calls);
-    unanswered(calls.collect(), results)
+    let end = start_of(Role::Tool, messages.len());
+    start_of(Role::Assistant, end)..end
 }
 
 /// Takes the calls that `message` answers out of `open`; its other results become text.
@@ -107,7 +123,7 @@ fn answer(message: &Message, open: &mut Vec<u64>) -> Message {
 }
 
 /// Answers the `open` calls of the assistant messages at `turn` with an error.
-fn close(messages: &mut Vec<Message>, turn: std::ops::Range<usize>, mut open: Vec<u64>) {
+fn close(messages: &mut Vec<Message>, turn: Range<usize>, mut open: Vec<u64>) {
     if open.is_empty() {
         return;
     }

@@ -190,25 +190,7 @@ impl Index {
                     );
                     self.answer(call, &bounded(result.text()), result.failed);
                 }
-                Part::Text(text) => {
-                    let text = text.text();
-                    let text = without_excerpts(self.inherit(&text).unwrap_or(&text));
-                    let (own, notes) = match (self.words.is_opening(), self.opening_notes) {
-                        (true, OpeningNotes::Quoted) => (text, Vec::new()),
-                        (true, OpeningNotes::Repeated) => (split_notes(text).0, Vec::new()),
-                        _ => split_notes(text),
-                    };
-                    notes.into_iter().for_each(|note| self.absorb_note(note));
-                    let is_typed = || governing::typed_meanwhile(own).is_some();
-                    if skills > 0 && !own.trim().is_empty() && !is_typed() {
-                        skills -= 1;
-                        self.words.add(Word::new(self.len, Speaker::Instructions, own));
-                    } else if is_agents_text(own) {
-                        self.absorb_note(own);
-                    } else {
-                        self.words.add(word(own));
-                    }
-                }
+                Part::Text(text) => self.absorb_text(&text.text(), &mut skills, word),
                 Part::Document(parts) => match plain_text(parts) {
                     text if is_agents_text(&text) => self.absorb_note(&text),
                     text => self.words.add(word(&text)),
@@ -216,6 +198,25 @@ impl Index {
                 Part::Media(media) => self.words.add_media(self.len, media),
                 _ => {}
             }
+        }
+    }
+
+    /// A text in the user's role. `skills` were just started, and their texts are yet to come.
+    fn absorb_text(&mut self, text: &str, skills: &mut usize, users: impl Fn(&str) -> Word) {
+        let text = without_excerpts(self.inherit(text).unwrap_or(text));
+        let (own, notes) = match (self.words.is_opening(), self.opening_notes) {
+            (true, OpeningNotes::Quoted) => (text, Vec::new()),
+            (true, OpeningNotes::Repeated) => (split_notes(text).0, Vec::new()),
+            _ => split_notes(text),
+        };
+        notes.into_iter().for_each(|note| self.absorb_note(note));
+        if *skills > 0 && !own.trim().is_empty() && governing::typed_meanwhile(own).is_none() {
+            *skills -= 1;
+            self.words.add(Word::new(self.len, Speaker::Instructions, own));
+        } else if is_agents_text(own) {
+            self.absorb_note(own);
+        } else {
+            self.words.add(users(own));
         }
     }
 

@@ -7,6 +7,9 @@ use regex::bytes::Regex;
 use super::head;
 use super::notable_lines::pattern;
 
+/// How Claude Code starts the text of a skill.
+pub(crate) const SKILL_START: &str = "Base directory for this skill: ";
+
 /// Tags that a person would write, such as `<task>` or `<context>`, are not among these.
 static INJECTED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
@@ -31,7 +34,7 @@ static NOTE: LazyLock<Regex> = LazyLock::new(|| {
 static AGENTS_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^\s*(?:[\w:]+ hook (?:feedback|blocking error)|(?:--- )?Content from (?:@|referenced)",
-        r"|Base directory for this skill: |\[Plan written by |I ran the following shell command:\n```)",
+        r"|\[Plan written by |I ran the following shell command:\n```)",
     ))
 });
 static ANY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*<([A-Za-z][\w-]*)(?: [^<>]*)?>"));
@@ -63,7 +66,7 @@ pub(crate) fn split_notes(text: &str) -> (&str, Vec<&str>) {
 /// Whether `text` is a hook's feedback, a file or a skill, which an agent passed on as if the user had
 /// said it.
 pub(crate) fn is_agents_text(text: &str) -> bool {
-    AGENTS_TEXT.is_match(head(text, 200).as_bytes())
+    text.trim_start().starts_with(SKILL_START) || AGENTS_TEXT.is_match(head(text, 200).as_bytes())
 }
 
 /// `text` without any tagged block around it, whoever wrote that.

@@ -10,7 +10,7 @@ use crate::conversation::{History, OpeningNotes, pairing};
 use crate::error::Error;
 use crate::json::{Node, Object, array, object, quote};
 use crate::text::tags::split_notes;
-use crate::wire::{Format, Message, Role, ToolResult};
+use crate::wire::{Message, Role};
 
 const NO_OPENING: &str = "[The log does not have the start of this conversation.]";
 
@@ -27,9 +27,9 @@ pub(super) struct Contents {
     pub(super) session: LoggedSession,
     pub(super) settings: Settings,
     pub(super) warnings: Vec<String>,
-    /// Whether the notes around the user's first words are no part of the opening. They are where
-    /// a note is the task, or the agent's summary of it.
-    pub(super) parts_opening_from_notes: bool,
+    /// The notes around the user's first words are part of the opening only where a note is the
+    /// task, or the agent's summary of it.
+    pub(super) opening_notes: OpeningNotes,
 }
 
 impl Contents {
@@ -55,9 +55,11 @@ impl Contents {
         let (live, all) = (live.messages, all.messages);
         let mut opening = live.iter().take_while(|message| message.role() == Role::User);
         let has_words = opening.any(|message| !split_notes(&message.text()).0.is_empty());
-        let (warnings, parts_opening_from_notes) =
-            (Vec::new(), has_words && compactions.is_empty());
-        Self { live, all, measured, session, settings, warnings, parts_opening_from_notes }
+        let opening_notes = match has_words && compactions.is_empty() {
+            true => OpeningNotes::Apart,
+            false => OpeningNotes::Quoted,
+        };
+        Self { live, all, measured, session, settings, warnings: Vec::new(), opening_notes }
     }
 }
 
@@ -133,7 +135,7 @@ pub(super) fn read(
         mut session,
         settings,
         warnings: own,
-        parts_opening_from_notes,
+        opening_notes,
     } = format.read(file)?;
     warnings.extend(own);
     if all.is_empty() {
@@ -145,7 +147,8 @@ pub(super) fn read(
         live.insert(at, Message::user(format.format(), NO_OPENING));
         measured.iter_mut().for_each(|measured| measured.messages += 1);
     }
-    close_last_calls(format.format(), &mut live);
+    // No result will come for the calls that a log ends on, and an API refuses them without one.
+    pairing::close_pending(&mut live);
 
     let history = |messages: Vec<Message>| {
         let mut history = History::new(format.format());
@@ -158,9 +161,7 @@ pub(super) fn read(
         };
         let instructions = settings.instructions.as_deref().map(Node::trusted).filter(is_apart);
         history.system_tokens = instructions.map_or(0, crate::wire::envelope::prompt_tokens);
-        if parts_opening_from_notes {
-            history.opening_notes = OpeningNotes::Apart;
-        }
+        history.opening_notes = opening_notes;
         if let Some(tools) = settings.tools_as_json() {
             history.set_tools(&tools);
         }
@@ -172,30 +173,6 @@ pub(super) fn read(
     positions.for_each(|position| *position = position.saturating_sub(full.fixed().len()));
     session.model = settings.model.as_deref().map(|name| Node::trusted(name).text().into());
     Ok((Log { format, settings, full, session }, live, measured))
-}
-
-/// No result will come for the calls that a log ends on, and an API refuses them without one.
-fn close_last_calls(format: Format, live: &mut Vec<Message>) {
-    let wire = format.wire();
-    let (mut plain, mut closers) = (Vec::new(), Vec::new());
-    for call in pairing::pending_calls(live) {
-        let id = format.call_key(&call.id);
-        let caller = live.iter().rfind(|message| message.shape.calls.contains(&id));
-        let result = ToolResult::interrupted(call.id);
-        match caller.and_then(|caller| wire.special_result(&caller.fields(), &result)) {
-            Some(json) => closers.push(Message::built(format, json)),
-            None => plain.push(result),
-        }
-    }
-    closers.extend(Message::tool_results(format, &plain));
-    match (live.last_mut(), closers.first()) {
-        (Some(last), Some(closer))
-            if wire.results_share_a_message() && last.role() == Role::Tool =>
-        {
-            *last = last.with_results(closer);
-        }
-        _ => live.extend(closers),
-    }
 }
 
 /// Whether a block is text with nothing in it, which APIs refuse.

@@ -106,7 +106,7 @@ pub(crate) fn loads_instructions(note: &str) -> bool {
     let start = head(note, 400);
     let is_file = ["Contents of ", "Instructions from"].iter().any(|lead| start.contains(lead))
         && INSTRUCTION_FILES.iter().any(|file| start.contains(file));
-    is_file || start.trim_start().starts_with("Base directory for this skill: ")
+    is_file || start.trim_start().starts_with(tags::SKILL_START)
 }
 
 /// Whether a result is too short to be more than word that something was started.

@@ -8,8 +8,7 @@ use crate::json::Node;
 use crate::ledger::may_be_output;
 use crate::recall::MARK;
 use crate::text::sentences::split_sentences;
-use crate::text::tags::is_agents_text;
-use crate::text::tags::{split_notes, without_tagged};
+use crate::text::tags::{is_agents_text, split_notes, without_tagged};
 use crate::text::{head, secrets};
 use crate::wire::part::{Part, plain_text};
 use crate::wire::tool::is_recall;
@@ -26,8 +25,7 @@ const MAX_PIECE_BYTES: usize = 8 << 20;
 /// A higher number at the start of a line is more likely an id.
 const MAX_LINE_NUMBER: u16 = 10_000;
 /// How agents start a file of instructions or a notice that they send in the user's role.
-const PASSED_ON: [&str; 3] =
-    ["# AGENTS.md instructions", "Base directory for this skill:", "<task-notification>"];
+const PASSED_ON: [&str; 2] = ["# AGENTS.md instructions", "<task-notification>"];
 
 /// Who a text is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
