@@ -90,14 +90,12 @@ pub fn count_turns(messages: &[Message]) -> usize {
 /// The cut that keeps the last `count` turns of the user or the assistant, or as many as there are.
 /// It keeps one more if the first of those answers a call that was made in text.
 pub(crate) fn keeping(messages: &[Message], count: usize) -> usize {
-    let cuts = legal(messages);
-    let waits = is_unfinished(messages);
-    let count = count.max(usize::from(waits));
-    if count == 0 {
-        return messages.len();
+    let is_whole = |cut: &usize| !text_calls::parts_a_call(messages, *cut);
+    let waits = is_unfinished(messages) || !is_whole(&messages.len());
+    match count.max(usize::from(waits)) {
+        0 => messages.len(),
+        count => legal(messages).into_iter().rev().skip(count - 1).find(is_whole).unwrap_or(0),
     }
-    let mut earlier = cuts.into_iter().rev().skip(count - 1);
-    earlier.find(|cut| !text_calls::is_result(messages, *cut)).unwrap_or(0)
 }
 
 /// Whether a tail from `cut` on is bound to what came before it. Signed reasoning is, and so is

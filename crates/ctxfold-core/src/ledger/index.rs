@@ -20,7 +20,7 @@ use super::observe::words::{Speaker, Word, Words};
 use crate::conversation::answers::answered;
 use crate::conversation::passages::plain_name;
 use crate::conversation::standing::StandingMessages;
-use crate::conversation::{OpeningNotes, fold_text, without_excerpts};
+use crate::conversation::{OpeningNotes, fold_text, text_calls, without_excerpts};
 use crate::text::tags::{is_agents_text, split_notes};
 use crate::text::{fingerprint, one_line};
 use crate::wire::part::{Part, plain_text};
@@ -46,6 +46,8 @@ pub(crate) struct Index {
     replied: bool,
     /// Whether this agent was seen to call tools in its text.
     calls_in_text: bool,
+    /// Whether the last reply has a call in its text that is marked as one, and has no answer yet.
+    has_marked_call: bool,
     /// Whether the last reply to the assistant may have been output. Two in a row settle it.
     was_unsure: bool,
     /// Calls that wait for their results; one made in text has no id.
@@ -134,7 +136,9 @@ impl Index {
         let text = bounded(plain_text(parts));
         let has_calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
         let mut remark = text.as_ref();
-        if let Some(call) = speaker::call_in(&text).filter(|_| !has_calls) {
+        let in_text = speaker::call_in(&text).filter(|_| !has_calls);
+        self.has_marked_call = in_text.as_ref().is_some_and(|call| call.is_marked);
+        if let Some(call) = in_text {
             remark = if self.calls_in_text || !call.name.is_empty() { call.before } else { remark };
             self.open_call(None, call.name, &call.arguments, call.action);
         }
@@ -159,10 +163,15 @@ impl Index {
     fn absorb_user(&mut self, message: &Message, parts: &[Part]) {
         let in_text =
             self.open.iter().position(|call| call.id.is_none()).map(|at| self.open.remove(at));
-        let follows_assistant =
-            message.role() == Role::User && self.last_role == Some(Role::Assistant);
-        if follows_assistant && self.absorb_output_in_text(&plain_text(parts), in_text) {
-            return;
+        let is_awaited = std::mem::take(&mut self.has_marked_call);
+        if message.role() == Role::User {
+            let text = plain_text(parts);
+            // Each of a reply's calls may have its result in a message of its own.
+            let is_further = self.calls_in_text && text_calls::is_wrapped_output(&text);
+            let may_be_output = self.last_role == Some(Role::Assistant) || is_awaited || is_further;
+            if may_be_output && self.absorb_output_in_text(&text, in_text, is_awaited) {
+                return;
+            }
         }
         if self.replied {
             self.remarks.close_turn(self.len - 1);
@@ -232,10 +241,17 @@ impl Index {
     }
 
     /// Takes `text` as the result of a `call` that was made in text, unless it is the user's.
-    fn absorb_output_in_text(&mut self, text: &str, call: Option<Arc<OpenCall>>) -> bool {
+    /// A result that `is_awaited` is never taken for the user's words alone.
+    fn absorb_output_in_text(
+        &mut self,
+        text: &str,
+        call: Option<Arc<OpenCall>>,
+        is_awaited: bool,
+    ) -> bool {
         let was_unsure = std::mem::take(&mut self.was_unsure);
         let origin = match speaker::of(text, call.is_some(), self.calls_in_text) {
-            Origin::Unsure if was_unsure => Origin::Output,
+            Origin::Unsure if was_unsure || is_awaited => Origin::Output,
+            Origin::User if is_awaited => Origin::Unmarked,
             origin => origin,
         };
         let may_be_typed = match origin {

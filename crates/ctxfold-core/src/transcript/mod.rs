@@ -105,6 +105,7 @@ impl Transcript {
         refused::check(&file)?;
         if let Some(format) = formats::FORMATS.iter().find(|format| format.owns(&file)) {
             let (log, history, measured) = log::read(*format, &file, &mut warnings)?;
+            warnings.extend(unknown::calls_in_text(history.since(0)));
             let container = Container::Log(Box::new(log));
             return Ok(Self {
                 source,

@@ -5,9 +5,11 @@ use super::builder::{Block, Builder};
 use super::file::{File, keyword, objects};
 use super::formats::LogFormat;
 use super::log::{Contents, Settings};
-use super::unknown::not_known;
+use super::unknown::{ADVICE, not_known};
+use crate::conversation::text_calls::marked_call;
 use crate::error::Error;
 use crate::json::{Node, Object};
+use crate::text::shorten;
 
 #[derive(Debug)]
 pub(super) struct ShareGpt;
@@ -47,8 +49,12 @@ impl LogFormat for ShareGpt {
                 "system" => settings.add_instructions(&value),
                 "human" | "user" => builder.user(Block::text(&value)),
                 "gpt" | "assistant" | "chatgpt" | "bard" | "bing" => {
-                    if value.contains("<tool_call>") || value.contains("<functioncall>") {
-                        return Err(not_known("ShareGPT", "calls in the text of the role", "gpt"));
+                    if let Some(at) = marked_call(&value) {
+                        return Err(format!(
+                            "this ShareGPT turn has a call in its text, {:?}, instead of in a \
+                             \"function_call\" turn. {ADVICE}",
+                            shorten(&value[at..], 40)
+                        ));
                     }
                     builder.reply(Block::text(&value), None, None);
                 }

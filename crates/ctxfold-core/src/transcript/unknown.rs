@@ -12,7 +12,8 @@ use crate::text::shorten;
 use crate::wire::part::Part;
 use crate::wire::{Format, Message, Role};
 
-const ADVICE: &str = "Convert the file to the messages of an API that ctxfold reads, or to ATIF";
+pub(super) const ADVICE: &str =
+    "Convert the file to the messages of an API that ctxfold reads, or to ATIF";
 /// How far down a field is searched, as in `additional_kwargs.tool_calls`.
 const DEPTH: usize = 2;
 
@@ -115,12 +116,15 @@ pub(super) fn not_known(format: &str, what: &str, name: &str) -> String {
 
 /// A warning, if calls are written as text. Such messages are what the model was sent, and are read so.
 pub(super) fn calls_in_text(messages: &[Message]) -> Option<String> {
-    let numbers =
-        Vec::from_iter((1..messages.len()).filter(|at| text_calls::is_result(messages, *at)));
-    let (first, count) = (numbers.first()?, numbers.len());
+    let calls = Vec::from_iter((0..messages.len()).filter(|at| text_calls::is_call(messages, *at)));
+    // A command in a fence and its status in a tag are mini-swe-agent's own format, which we know.
+    let has_status =
+        |at: &usize| messages.get(at + 1).is_some_and(|m| m.text().contains("<returncode>"));
+    let (first, count) =
+        (calls.first().filter(|_| !calls.iter().any(has_status))? + 1, calls.len());
     Some(format!(
-        "tool calls are written as text in {count} of the replies, first in message {first}. They \
-         stay with their results, but are not counted as calls"
+        "tool calls seem to be written as text in {count} of the replies, first in message {first}. \
+         They stay with their results, but are not counted as calls"
     ))
 }
 

@@ -1,27 +1,14 @@
 //! Not all that comes in the user's role is from the user: agents also send tool output and
 //! context of their own that way.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
-
 use super::action::Action;
-use crate::text::notable_lines::pattern;
+use crate::conversation::text_calls::{is_marked_output, is_wrapped_output, marked_call};
+use crate::text::one_line;
 use crate::text::sentences::FULL_STOPS;
-use crate::text::{head, one_line};
 use crate::wire::Message;
 
 /// A person seldom types more than this in a few lines that start as output does.
 const TYPED_BYTES: usize = 400;
-
-static OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"(?i)^\s*(?:<(?:(?:tool|function|command|bash|execution)[_-](?:\w+[_-])?)?",
-        r"(?:returncode|output|results?|observation|response|stdout|stderr|warning)[ >]",
-        r"|(?:observation|tool (?:output|result|response)|(?:command|code) output|exit ?code)\s*:",
-        r"|\[\w+[^\n]*\] result:|execution result of)",
-    ))
-});
 
 /// A tool call that an agent makes in the text of a reply.
 #[derive(Default)]
@@ -31,21 +18,22 @@ pub(crate) struct TextCall<'a> {
     pub(crate) action: Action,
     /// Whether it is Python, which a reply shows far more often than it runs.
     may_be_example: bool,
+    /// Whether it is marked as a call, so that the next message is most likely its result.
+    pub(crate) is_marked: bool,
     /// The reply without it.
     pub(crate) before: &'a str,
 }
 
 pub(crate) fn call_in(reply: &str) -> Option<TextCall<'_>> {
-    let marked = || {
-        let at =
-            ["<tool_call>", "<function", "\nAction:"].iter().find_map(|start| reply.find(start))?;
-        Some(TextCall {
-            action: Action::of_call("", &reply[at..]),
-            before: &reply[..at],
-            ..TextCall::default()
-        })
+    let starting = |at: usize| TextCall {
+        action: Action::of_call("", &reply[at..]),
+        before: &reply[..at],
+        ..TextCall::default()
     };
-    in_tags(reply).or_else(|| in_fence(reply)).or_else(marked)
+    let marked = marked_call(reply);
+    let call = in_tags(reply).or_else(|| marked.map(starting)).or_else(|| in_fence(reply));
+    let call = call.or_else(|| reply.find("\nAction:").map(starting))?;
+    Some(TextCall { is_marked: marked.is_some(), ..call })
 }
 
 fn in_fence(reply: &str) -> Option<TextCall<'_>> {
@@ -90,7 +78,7 @@ fn in_tags(reply: &str) -> Option<TextCall<'_>> {
         action: Action::of_call(name, &arguments),
         arguments,
         before,
-        may_be_example: false,
+        ..TextCall::default()
     })
 }
 
@@ -114,13 +102,13 @@ pub(crate) enum Origin {
 /// Unmarked text is taken from the user only if the agent was seen to call tools in text, and only
 /// if it looks printed.
 pub(crate) fn of(text: &str, follows_action: bool, calls_in_text: bool) -> Origin {
-    let is_marked = OUTPUT.is_match(head(text, 200).as_bytes());
+    let is_marked = is_marked_output(text);
     let is_tagged = text.trim_start().starts_with(['<', '[']) && text.trim_end().ends_with('>');
     let looks_printed = text.trim().is_empty()
         || text.lines().nth(4).is_some()
         || is_marked && text.len() > TYPED_BYTES;
     match (is_marked, follows_action, calls_in_text) {
-        (true, true, false) if !is_wrapped(text) && !looks_printed => Origin::Unsure,
+        (true, true, false) if !is_wrapped_output(text) && !looks_printed => Origin::Unsure,
         (true, ..) if follows_action || calls_in_text || is_tagged => Origin::Output,
         (false, true, true) if looks_printed => Origin::Unmarked,
         _ => Origin::User,
@@ -129,24 +117,18 @@ pub(crate) fn of(text: &str, follows_action: bool, calls_in_text: bool) -> Origi
 
 /// Whether `text` may be a tool's, going only by itself and by the `reply` that it follows.
 pub(crate) fn may_be_output(text: &str, reply: Option<&Message>) -> bool {
+    let reply = reply.map(Message::text).unwrap_or_default();
     // Parsing the reply is slow, so that is left until it would decide.
-    let follows_action = || reply.is_some_and(|reply| call_in(&reply.text()).is_some());
     of(text, false, true) != Origin::User
-        || of(text, true, true) != Origin::User && follows_action()
+        || marked_call(&reply).is_some()
+        || of(text, true, true) != Origin::User && call_in(&reply).is_some()
 }
 
 /// Whether a person could have written what was taken for output: it is short, and ends a sentence.
 pub(crate) fn may_be_typed(text: &str) -> bool {
-    !is_wrapped(text)
+    !is_wrapped_output(text)
         && text.len() <= 2 * TYPED_BYTES
         && text.lines().any(|line| line.trim_end().ends_with(FULL_STOPS))
-}
-
-/// Whether `text` is output inside a tag or under a tool's name, which a person would not type.
-fn is_wrapped(text: &str) -> bool {
-    let text = text.trim();
-    (text.starts_with('[') || text.starts_with('<') && text.contains("</"))
-        && OUTPUT.is_match(head(text, 200).as_bytes())
 }
 
 #[cfg(test)]
