@@ -8,6 +8,9 @@ use super::unknown::not_known;
 use crate::error::Error;
 use crate::json::{Node, Object};
 
+/// Blocks with nothing for the model to read.
+const NOT_SHOWN: [&str; 3] = ["cachePoint", "toolAddition", "toolRemoval"];
+
 #[derive(Debug)]
 pub(super) struct Bedrock;
 
@@ -34,7 +37,10 @@ impl LogFormat for Bedrock {
     fn read(&self, file: &File) -> Result<Contents, Error> {
         let mut settings = Settings::default();
         settings.set_model(file.head.get("modelId"));
-        add_instructions(&mut settings, &file.head.items("system"));
+        if let Some(system) = file.head.get("system") {
+            let text = system_text(system).map_err(|cause| file.error(system, cause))?;
+            settings.add_instructions(&text);
+        }
         let tools = objects(&file.head.object("toolConfig").unwrap_or_default().items("tools"));
         for tool in tools.iter().filter_map(|tool| tool.object("toolSpec")) {
             settings
@@ -48,38 +54,58 @@ impl LogFormat for Bedrock {
     }
 }
 
-fn add_instructions(settings: &mut Settings, blocks: &[Node]) {
-    for block in objects(blocks) {
+fn system_text(content: Node) -> Result<String, String> {
+    let mut texts = Vec::from_iter(content.string());
+    for block in objects(&content.items()) {
         let guarded = || block.object("guardContent")?.object("text")?.string("text");
-        settings.add_instructions(&block.string("text").or_else(guarded).unwrap_or_default());
+        match (block.string("text").or_else(guarded), kind_of(&block)) {
+            (Some(text), _) => texts.push(text),
+            (None, Some((key, _))) if !NOT_SHOWN.contains(&key) => {
+                return Err(not_known("Bedrock Converse", "system block", key));
+            }
+            _ => {}
+        }
     }
+    Ok(texts.join("\n\n"))
 }
 
 fn add(builder: &mut Builder, message: &Object, settings: &mut Settings) -> Result<(), String> {
     match &*keyword(message, "role") {
-        "system" => add_instructions(settings, &message.items("content")),
-        "assistant" => builder.reply(content(message)?, None, None),
-        "user" => builder.user(content(message)?),
+        "system" => {
+            let text = message.get("content").map(system_text).transpose()?.unwrap_or_default();
+            match builder.record {
+                0 => settings.add_instructions(&text),
+                _ => builder.user(Block::note(&text)),
+            }
+        }
+        "assistant" => builder.reply(content(message, Block::text)?, None, None),
+        "user" => builder.user(content(message, Block::note)?),
         other => return Err(not_known("Bedrock Converse", "role", other)),
     }
     for result in objects(&message.items("content")).iter().filter_map(|b| b.object("toolResult")) {
         let id = result.string("toolUseId").ok_or("a tool's result has no \"toolUseId\"")?;
-        builder.result(&id, content(&result)?, says(&result, "status", "error"));
+        builder.result(&id, content(&result, Block::text)?, says(&result, "status", "error"));
     }
     Ok(())
 }
 
-fn content(holder: &Object) -> Result<Vec<Block>, String> {
+/// `document` makes the block for an attached text.
+fn content(holder: &Object, document: fn(&str) -> Option<Block>) -> Result<Vec<Block>, String> {
     let plain = holder.string("content").and_then(|text| Block::text(&text)).map(Ok);
     let blocks = objects(&holder.items("content"));
-    plain.into_iter().chain(blocks.iter().filter_map(|one| block(one).transpose())).collect()
+    plain
+        .into_iter()
+        .chain(blocks.iter().filter_map(|one| block(one, document).transpose()))
+        .collect()
 }
 
-fn block(block: &Object) -> Result<Option<Block>, String> {
-    // Some SDKs write every key, with null in all but one.
-    let Some((key, value)) = block.fields().find(|(_, value)| value.raw() != "null") else {
-        return Ok(None);
-    };
+/// Some SDKs write every key, with null in all but one.
+fn kind_of<'a, 'b>(block: &'b Object<'a>) -> Option<(&'b str, Node<'a>)> {
+    block.fields().find(|(_, value)| value.raw() != "null")
+}
+
+fn block(block: &Object, document: fn(&str) -> Option<Block>) -> Result<Option<Block>, String> {
+    let Some((key, value)) = kind_of(block) else { return Ok(None) };
     let fields = value.object().unwrap_or_default();
     let text = |key| fields.string(key).unwrap_or_default();
     Ok(match key {
@@ -98,11 +124,11 @@ fn block(block: &Object) -> Result<Option<Block>, String> {
             let pieces = pieces.iter().chain([&source]).filter_map(|piece| piece.string("text"));
             match source.string("bytes") {
                 Some(bytes) => Some(Block::media(&media_type, &bytes)),
-                None => Block::note(&Vec::from_iter(pieces).join("\n"))
+                None => document(&Vec::from_iter(pieces).join("\n"))
                     .or_else(|| Block::attachment(&media_type, &text("name"))),
             }
         }
-        "toolResult" | "cachePoint" | "toolAddition" | "toolRemoval" => None,
+        _ if key == "toolResult" || NOT_SHOWN.contains(&key) => None,
         other => return Err(not_known("Bedrock Converse", "block", other)),
     })
 }

@@ -23,6 +23,8 @@ static HEADER: LazyLock<Regex> =
 static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*<([a-z]+(?:_[a-z]+)+)>"));
 /// The tags that hold the user's words, in a message that is otherwise the extension's.
 const USERS_TAGS: [&str; 4] = ["task", "user_message", "feedback", "answer"];
+/// How the extension starts what it adds to a reply that it has cut short, perhaps inside a call.
+const INTERRUPTED: &str = "\n\n[Response interrupted by ";
 
 #[derive(Debug)]
 pub(super) struct ClineXml;
@@ -83,8 +85,9 @@ fn add_reply(builder: &mut Builder, messages: &[Object]) -> Result<VecDeque<Stri
     let (at, mut ids) = (builder.record, VecDeque::new());
     let next = messages.get(at + 1).map(texts).unwrap_or_default();
     let answered = Vec::from_iter(next.iter().filter_map(|text| Some(header(text)?.0)));
-    let content = blocks(&messages[at], |mut text| {
+    let content = blocks(&messages[at], |whole| {
         let mut blocks = Vec::new();
+        let (mut text, notice) = whole.split_at(whole.rfind(INTERRUPTED).unwrap_or(whole.len()));
         while let Some([before, name, inner, after]) = call_in(text, &answered) {
             let id = format!("call_{}_{}", at + 1, ids.len() + 1);
             blocks.extend(as_text(before));
@@ -92,7 +95,7 @@ fn add_reply(builder: &mut Builder, messages: &[Object]) -> Result<VecDeque<Stri
             ids.push_back(id);
             text = after;
         }
-        blocks.into_iter().chain(as_text(text)).collect()
+        blocks.into_iter().chain(as_text(text)).chain(as_text(notice.trim())).collect()
     })?;
     let sent = at.checked_sub(1).and_then(|before| messages[before].get("ts"));
     builder.reply(content, time_in_milliseconds(sent), None);

@@ -55,10 +55,18 @@ fn calls_in_xml_are_paired_with_the_results_in_the_next_message() {
 }
 
 #[test]
+fn the_notice_that_ends_a_reply_is_no_part_of_its_unclosed_call() {
+    let mut file = task();
+    file[1]["content"][0]["text"] =
+        "<read_file>\n<path>a.ts\n\n[Response interrupted by user]".into();
+    assert_eq!(request_for(file)["messages"][1]["content"][0]["input"], json!({"path": "a.ts"}));
+}
+
+#[test]
 fn a_request_with_calls_in_its_text_stays_a_request_and_gets_a_warning() {
     let file = parse(json!({"model": "m", "messages": task()}));
     assert_eq!(file.kind(), "chat");
-    assert!(file.warnings()[0].starts_with("tool calls are written as text in "));
+    assert!(file.warnings()[0].starts_with("tool calls seem to be written as text in "));
 }
 
 #[test]

@@ -28,10 +28,26 @@ fn bedrocks_text_is_read_wherever_its_api_has_some() {
     let source = json!({"content": [{"text": "Clay."}, {"text": "Sand."}]});
     file["system"] = json!([{"guardContent": {"text": {"text": "Garden."}}}]);
     file["messages"][0]["content"][1] = json!({"document": {"name": "soil", "source": source}});
-    let later = json!({"role": "system", "content": [{"text": "Go slowly."}]});
-    file["messages"].as_array_mut().unwrap().push(later);
-    assert!(live(&file).contains("Clay.\nSand."), "{}", live(&file));
-    assert_eq!(request_for(file)["system"], "Garden.\n\nGo slowly.");
+    file["messages"][2]["content"][0]["toolResult"]["content"] =
+        json!([{"document": {"name": "log", "source": {"text": "Rock."}}}]);
+    file["messages"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"role": "system", "content": "Go slowly."}));
+    assert_eq!(live(&file), "U Dig., N Clay.\nSand. | dig(a) | a!Rock. | N Go slowly.");
+    assert_eq!(request_for(&file)["system"], "Garden.");
+
+    file["messages"][3]["content"] = json!([{"toolUse": {}}]);
+    let error = ctxfold::Transcript::parse(file.to_string()).unwrap_err().to_string();
+    assert!(error.contains("system block \"toolUse\""), "{error}");
+}
+
+#[test]
+fn a_log_with_a_call_in_its_text_gets_a_warning() {
+    let mut file = bedrock();
+    let reply = json!({"role": "assistant", "content": [{"text": "<tool_call>{}</tool_call>"}]});
+    file["messages"].as_array_mut().unwrap().push(reply);
+    assert!(parse(file).warnings()[0].contains("as text in 1 of the replies, first in message 4"));
 }
 
 #[test]
