@@ -143,3 +143,13 @@ fn a_file_that_grows_while_it_is_compacted_is_left_as_it_is() {
             && folder.path().read_dir().unwrap().count() == 1
     );
 }
+
+#[test]
+fn a_short_request_is_not_clipped_to_halve_a_short_conversation() {
+    let request = "Water the beds by the wall, and then the ones by the gate. ".repeat(8);
+    let said = |role, text: &str| serde_json::json!({"role": role, "content": text});
+    let talk = [said("user", &request), said("assistant", &"Which can? ".repeat(40))];
+    let talk = [&talk[..], &[said("user", "Red."), said("assistant", "Done.")]].concat();
+    let out = piped("compact", &[], serde_json::to_string(&talk).unwrap()).success().out();
+    assert!(out.contains(request.trim()), "{out}");
+}

@@ -49,6 +49,8 @@ const SUMMARY_TOKENS: std::ops::RangeInclusive<usize> = 300..=2500;
 const MIN_SUMMARY_TOKENS: usize = 60;
 /// A block with less than this shows little but its heading and the line about what is missing.
 const MIN_PART_TOKENS: usize = MIN_CLIPPED_TOKENS + fold_text::BLOCK_TOKENS;
+/// With no window nothing has to go, so no request or tail is clipped to less than this.
+const UNFORCED_PART_TOKENS: usize = 200;
 /// Sizes are planned from parts and checked on the whole, which can come out larger.
 const ATTEMPTS: usize = 6;
 
@@ -100,7 +102,9 @@ impl<'a> LedgerPlan<'a> {
             goal.tokens > room.ceiling() && budget.first_threshold() != Some(Threshold::Size);
         let can_wait = is_large && room.fits && budget.is_request;
         let may_fit = room.fits || goal.tokens > room.limit && !budget.is_refused;
-        if may_fit && (nothing_new || can_wait || !room.gains(least)) {
+        if may_fit
+            && (nothing_new || can_wait || !room.gains(least) || plan.clips_for_little(&layout))
+        {
             return Ok(Outcome::Unchanged(Unchanged::NothingToGain));
         }
         Ok(Outcome::Ready(plan))
@@ -166,6 +170,9 @@ impl<'a> LedgerPlan<'a> {
         let (whole, mut allowed) = (goal.whole.unwrap_or(0), goal);
         for _ in 0..ATTEMPTS {
             let layout = self.layout(allowed);
+            if self.clips_for_little(&layout) {
+                return None;
+            }
             let is_starved = goal.whole.is_none() && self.starves(&layout);
             if let Some(bare) = is_starved.then(|| self.bare(summary.clone())).flatten() {
                 return Some((bare, Kept::default()));
@@ -189,6 +196,19 @@ impl<'a> LedgerPlan<'a> {
         let is_short = layout.opening < opening.min(MIN_PART_TOKENS)
             || layout.tail < self.tail.tokens().min(MIN_PART_TOKENS);
         is_short && draft.budget.window().is_some() && !cuts::is_unfinished(draft.live())
+    }
+
+    /// Whether the input is so small that halving it would leave only scraps of what matters most.
+    fn clips_for_little(&self, layout: &Layout) -> bool {
+        let (budget, words) = (self.draft.budget, self.draft.index.words.needs(self.folded));
+        let parts = [
+            (layout.opening, words.opening),
+            (layout.current, words.current),
+            (layout.tail, self.tail.tokens()),
+        ];
+        budget.trigger().is_none()
+            && !budget.is_refused
+            && parts.iter().any(|(room, needed)| *room < UNFORCED_PART_TOKENS.min(*needed))
     }
 
     /// Whether more than the opening is folded.
@@ -333,7 +353,7 @@ fn choose_cut(draft: &Draft, keep: Option<usize>) -> usize {
     }
     let mut cuts = cuts::legal(live);
     let is_kept_turn =
-        |cut: usize| keep.is_some() && cut >= earliest && !text_calls::is_result(live, cut);
+        |cut: usize| keep.is_some() && cut >= earliest && !text_calls::parts_a_call(live, cut);
     cuts.retain(|cut| live[*cut].role() == Role::Assistant || is_kept_turn(*cut));
     if draft.budget.is_request {
         // A prefill is no step of its own, so the messages that it answers stay too.
