@@ -18,8 +18,8 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "N", env = "CTXFOLD_WINDOW", value_parser = parse_tokens)]
     pub(crate) window: Option<usize>,
 
-    /// Fold at this many tokens whatever the window, such as 150k, to save money. It is no limit, and
-    /// folds come sooner or later than that as the prompt cache makes them pay
+    /// Fold at this many tokens whatever the window, such as 150k, to save money. It is no limit. While
+    /// an agent runs, folds come sooner or later than that as the prompt cache makes them pay
     #[arg(long, value_name = "N", env = "CTXFOLD_FOLD_AT", value_parser = parse_tokens)]
     fold_at: Option<usize>,
 

@@ -95,6 +95,12 @@ impl Source {
         if names.is_empty() && source.is_some() {
             names.extend(Folder(folder.into()).files().flatten());
             names.sort_by_cached_key(|file| Reverse(changed(file)));
+            if !names.is_empty() {
+                tell(format_args!(
+                    "No session was held in {}, so its files are read.",
+                    folder.display()
+                ));
+            }
         }
         let none =
             "no session of ctxfold run or of an agent whose logs it reads was held in this folder";

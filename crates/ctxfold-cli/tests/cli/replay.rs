@@ -65,7 +65,7 @@ fn files_that_fit_are_left_out_and_said_to_be() {
 
     let short = r#"[{"role":"user","content":"Hi"},{"role":"assistant","content":"Hello"}]"#;
     let both = piped("replay", &[EXAMPLE, "--window", "8k"], short).success().out();
-    assert!(both.starts_with("1 conversation,") && both.contains("as they fit it: 1"), "{both}");
+    assert!(both.starts_with("1 conversation,") && both.contains("never outgrow it: 1"), "{both}");
     assert!(both.contains("cannot tell whether the agent would have solved"), "{both}");
 }
 

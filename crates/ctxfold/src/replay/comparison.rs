@@ -113,8 +113,8 @@ impl fmt::Display for Comparison {
         let (window, count) = (grouped(self.window), self.outgrown().count());
         let beside = match self.files.iter().filter(|file| file.window != self.window).count() {
             0 => String::new(),
-            logs if logs == self.files.len() => " beside the system prompt and tools".into(),
-            logs => format!(", for {logs} beside the system prompt and tools"),
+            logs if logs == self.files.len() => " plus the system prompt and tools".into(),
+            logs => format!(" (plus the system prompt and tools, for {logs} of the logs)"),
         };
         if count == 0 {
             let largest = self.files.iter().map(|file| file.tokens).max().unwrap_or(0);
@@ -137,7 +137,7 @@ impl fmt::Display for Comparison {
         )?;
         match self.files.len() - count {
             0 => writeln!(f, "\n"),
-            fitting => writeln!(f, " (left out, as they fit it: {fitting})\n"),
+            fitting => writeln!(f, "\nLeft out, since they never outgrow it: {fitting}\n"),
         }?;
         let totals = self.totals();
         write_table(f, "policy", totals.iter().map(|row| (row.policy.into(), row)).collect())?;

@@ -15,7 +15,7 @@ use crate::task::Task;
 
 const SLOW: Duration = Duration::from_secs(30);
 
-/// Serves Chat Completions, Messages and Responses on a loopback port, and prints its URL.
+/// Serves Chat Completions, Messages, Responses and Gemini's API on a loopback port, and prints its URL.
 ///
 /// Its model works through a task with the caller's shell tool. GET /stats counts what it was
 /// sent, and GET /requests lists it. It ends when its standard input is closed.
