@@ -235,8 +235,13 @@ impl Room {
         share(self.trigger, FOLD_CEILING)
     }
 
-    /// Whether a view of `after` is worth a rewrite, which empties the prompt cache.
+    /// The largest view that is worth a rewrite, which empties the prompt cache.
+    pub(crate) fn worthwhile(&self) -> usize {
+        share(self.used, 0.9)
+    }
+
+    /// Whether a view of `after` is worth it, or needed.
     pub(crate) fn gains(&self, after: usize) -> bool {
-        after <= share(self.used, 0.9) || !self.fits && after <= self.limit
+        after <= self.worthwhile() || !self.fits && after <= self.limit
     }
 }

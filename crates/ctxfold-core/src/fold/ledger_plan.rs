@@ -154,7 +154,9 @@ impl<'a> LedgerPlan<'a> {
         let may_fit =
             whole + least <= room.limit || tail.newest_firm_tokens() + least <= room.doubtful_limit;
         if budget.trigger().is_none() || !may_fit {
-            return self.goal_with_clipping();
+            let goal = self.goal_with_clipping();
+            let is_too_small = self.clips_for_little(&self.layout(goal));
+            return if is_too_small { Goal { tokens: room.worthwhile(), ..goal } } else { goal };
         }
         let spare = share(room.limit, SAFE_SHARE).saturating_sub(whole);
         let beside = share(room.trigger, BESIDE_NEWEST_SHARE).min(spare).max(least);
@@ -198,17 +200,20 @@ impl<'a> LedgerPlan<'a> {
         is_short && draft.budget.window().is_some() && !cuts::is_unfinished(draft.live())
     }
 
-    /// Whether the input is so small that halving it would leave only scraps of what matters most.
+    /// Whether the input is so small that `layout` leaves only scraps of what matters most.
     fn clips_for_little(&self, layout: &Layout) -> bool {
-        let (budget, words) = (self.draft.budget, self.draft.index.words.needs(self.folded));
+        let words = self.draft.index.words.needs(self.folded);
         let parts = [
             (layout.opening, words.opening),
             (layout.current, words.current),
             (layout.tail, self.tail.tokens()),
         ];
-        budget.trigger().is_none()
-            && !budget.is_refused
-            && parts.iter().any(|(room, needed)| *room < UNFORCED_PART_TOKENS.min(*needed))
+        parts.iter().any(|(room, needed)| *room < self.least_part().min(*needed))
+    }
+
+    fn least_part(&self) -> usize {
+        let budget = self.draft.budget;
+        if budget.trigger().is_none() && !budget.is_refused { UNFORCED_PART_TOKENS } else { 0 }
     }
 
     /// Whether more than the opening is folded.
@@ -230,7 +235,7 @@ impl<'a> LedgerPlan<'a> {
         let bounded =
             |tokens| match tokens <= share(room.trigger, WHOLE_SHARE) || !self.folds_steps() {
                 true => tokens,
-                false => share(room.trigger, CLIPPED_SHARE),
+                false => share(room.trigger, CLIPPED_SHARE).max(self.least_part().min(tokens)),
             };
         let words = draft.index.words.needs(self.folded);
         let carried = draft.carried_tokens().min(share(room.trigger, CARRIED_SHARE));
