@@ -78,3 +78,4 @@ def test_memory(ctxfold: Path, provider_bin: Path, tmp_path: Path, shape: str) -
         peak = usage.peak_resident_bytes(proxy.process.pid)
         connection.close()
     print(f"\n{shape}: {len(body) // MIB} MiB, {peak // MIB} MiB, {peak / len(body):.2f} times")
+    assert peak < 2.5 * len(body), "the large text was copied twice"

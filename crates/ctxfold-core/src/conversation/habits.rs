@@ -9,6 +9,7 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::History;
+use crate::text::as_lines;
 use crate::text::notable_lines::pattern;
 use crate::text::tags::{without_reminders, without_tagged};
 use crate::wire::gist::{Kind, MAX_NUMBERS, NUMBER, Print, output_of, short_hash};
@@ -230,11 +231,18 @@ fn splits(text: &str) -> Vec<Split> {
 
 fn words_of(message: &Message) -> String {
     let words = |part: &Part| match part {
-        Part::Text(text) => Some(without_reminders(&text.text()).trim().to_owned()),
+        Part::Text(text) => {
+            // In place, since the text may be most of a huge request.
+            let mut text = text.text().into_owned();
+            let own = without_reminders(&text).trim();
+            let start = own.as_ptr().addr() - text.as_ptr().addr();
+            text.truncate(start + own.len());
+            text.drain(..start);
+            Some(text)
+        }
         _ => None,
     };
-    Vec::from_iter(message.parts().iter().filter_map(words).filter(|text| !text.is_empty()))
-        .join("\n")
+    as_lines(message.parts().iter().filter_map(words))
 }
 
 fn results_of(message: &Message) -> Vec<String> {

@@ -68,6 +68,12 @@ pub(crate) fn squeezed(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
+/// The pieces that are not empty, each on a line. The first is not copied, since it may be huge.
+pub(crate) fn as_lines(pieces: impl Iterator<Item = String>) -> String {
+    let filled = pieces.filter(|piece| !piece.is_empty());
+    filled.reduce(|all, piece| all + "\n" + &piece).unwrap_or_default()
+}
+
 /// `text` between fences that nothing in it can close.
 pub(crate) fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);

@@ -196,7 +196,10 @@ fn said_by<'a>(part: &Part<'a>, role: Role) -> Cow<'a, str> {
                     value.sort_all_objects();
                     value.to_string()
                 });
-            format!("{} {} {}", call.id, call.name, parsed.as_deref().unwrap_or(&text)).into()
+            // In place, since the arguments may be most of a huge request.
+            let mut said = parsed.unwrap_or_else(|_| text.into_owned());
+            said.insert_str(0, &format!("{} {} ", call.id, call.name));
+            said.into()
         }
         // A provider's own blocks gain and lose fields as reasoning does.
         Part::Opaque(node) if role == Role::Assistant => {

@@ -1,11 +1,13 @@
 //! One message: its JSON exactly as given, and the few facts about it that planning needs.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::error::Error;
 use crate::json::{self, MAX_DEPTH, Node, Object};
+use crate::text::as_lines;
 use crate::wire::gist::Gist;
 use crate::wire::part::{MESSAGE_TOKENS, Part, Reasoning, Seal, plain_text};
 use crate::wire::ties::{Standing, Ties};
@@ -117,7 +119,7 @@ impl Message {
             Part::Result(result) => result.text(),
             other => plain_text(std::slice::from_ref(other)),
         });
-        pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("\n")
+        as_lines(pieces.map(Cow::into_owned))
     }
 
     /// The tools that it asks to run.
