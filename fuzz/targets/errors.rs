@@ -7,6 +7,7 @@ use ctxfold::internal::http::{classify, classify_event};
 use ctxfold::{Compactor, Format, History, ModelError};
 use ctxfold_core::ViewSize;
 use ctxfold_core::session::{Session, SharedModel, Summaries};
+use ctxfold_core::wire::OverflowSign;
 use libfuzzer_sys::fuzz_target;
 
 /// The window that a session assumes after a request of 1,500 tokens in 2,000 got this error.
@@ -17,6 +18,11 @@ fn window_after(error: &ModelError) -> usize {
     session.begin_step(SystemTime::UNIX_EPOCH, Some(2000), Some(200).into());
     session.poll(&history, ViewSize::estimated(1500));
     session.refused(error, &history);
+    // A status alone may be a gateway's whim, so the same request is tried once more first.
+    if matches!(error, ModelError::Overflow { sign: OverflowSign::Status, .. }) {
+        session.poll(&history, ViewSize::estimated(1500));
+        session.refused(error, &history);
+    }
     session.budget().window().expect("it had a window")
 }
 
