@@ -153,3 +153,13 @@ fn a_short_request_is_not_clipped_to_halve_a_short_conversation() {
     let out = piped("compact", &[], serde_json::to_string(&talk).unwrap()).success().out();
     assert!(out.contains(request.trim()), "{out}");
 }
+
+#[test]
+fn a_somewhat_longer_one_is_folded_around_its_whole_request() {
+    let request = "Water the beds by the wall, and then the ones by the gate. ".repeat(12);
+    let said = |role, text: &str| serde_json::json!({"role": role, "content": text});
+    let talk = [said("user", &request), said("assistant", &"Which can? ".repeat(160))];
+    let talk = [&talk[..], &[said("user", "Red."), said("assistant", "Done.")]].concat();
+    let out = piped("compact", &[], serde_json::to_string(&talk).unwrap()).success().out();
+    assert!(out.contains("compacted context") && out.contains(request.trim()), "{out}");
+}

@@ -155,8 +155,10 @@ impl<'a> LedgerPlan<'a> {
             whole + least <= room.limit || tail.newest_firm_tokens() + least <= room.doubtful_limit;
         if budget.trigger().is_none() || !may_fit {
             let goal = self.goal_with_clipping();
-            let is_too_small = self.clips_for_little(&self.layout(goal));
-            return if is_too_small { Goal { tokens: room.worthwhile(), ..goal } } else { goal };
+            // Below this, a fold would have room for little but its frame.
+            let is_worth_a_fold = room.used >= 3 * UNFORCED_PART_TOKENS;
+            let keeps_more = is_worth_a_fold && self.clips_for_little(&self.layout(goal));
+            return if keeps_more { Goal { tokens: room.worthwhile(), ..goal } } else { goal };
         }
         let spare = share(room.limit, SAFE_SHARE).saturating_sub(whole);
         let beside = share(room.trigger, BESIDE_NEWEST_SHARE).min(spare).max(least);
