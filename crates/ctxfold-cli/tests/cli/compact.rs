@@ -144,22 +144,23 @@ fn a_file_that_grows_while_it_is_compacted_is_left_as_it_is() {
     );
 }
 
+/// A request of so many sentences, and what `compact` makes of it and a reply of so many questions.
+fn short_talk(sentences: usize, questions: usize) -> (String, String) {
+    let request = "Water the beds by the wall, and then the ones by the gate. ".repeat(sentences);
+    let said = |role, text: &str| serde_json::json!({"role": role, "content": text});
+    let talk = [said("user", &request), said("assistant", &"Which can? ".repeat(questions))];
+    let talk = [&talk[..], &[said("user", "Red."), said("assistant", "Done.")]].concat();
+    (request, piped("compact", &[], serde_json::to_string(&talk).unwrap()).success().out())
+}
+
 #[test]
 fn a_short_request_is_not_clipped_to_halve_a_short_conversation() {
-    let request = "Water the beds by the wall, and then the ones by the gate. ".repeat(8);
-    let said = |role, text: &str| serde_json::json!({"role": role, "content": text});
-    let talk = [said("user", &request), said("assistant", &"Which can? ".repeat(40))];
-    let talk = [&talk[..], &[said("user", "Red."), said("assistant", "Done.")]].concat();
-    let out = piped("compact", &[], serde_json::to_string(&talk).unwrap()).success().out();
+    let (request, out) = short_talk(8, 40);
     assert!(out.contains(request.trim()), "{out}");
 }
 
 #[test]
 fn a_somewhat_longer_one_is_folded_around_its_whole_request() {
-    let request = "Water the beds by the wall, and then the ones by the gate. ".repeat(12);
-    let said = |role, text: &str| serde_json::json!({"role": role, "content": text});
-    let talk = [said("user", &request), said("assistant", &"Which can? ".repeat(160))];
-    let talk = [&talk[..], &[said("user", "Red."), said("assistant", "Done.")]].concat();
-    let out = piped("compact", &[], serde_json::to_string(&talk).unwrap()).success().out();
+    let (request, out) = short_talk(12, 160);
     assert!(out.contains("compacted context") && out.contains(request.trim()), "{out}");
 }

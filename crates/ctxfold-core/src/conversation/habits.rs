@@ -9,9 +9,9 @@ use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::History;
-use crate::text::as_lines;
 use crate::text::notable_lines::pattern;
 use crate::text::tags::{without_reminders, without_tagged};
+use crate::text::{as_lines, narrowed};
 use crate::wire::gist::{Kind, MAX_NUMBERS, NUMBER, Print, output_of, short_hash};
 use crate::wire::part::Part;
 use crate::wire::{Message, Role};
@@ -232,13 +232,7 @@ fn splits(text: &str) -> Vec<Split> {
 fn words_of(message: &Message) -> String {
     let words = |part: &Part| match part {
         Part::Text(text) => {
-            // In place, since the text may be most of a huge request.
-            let mut text = text.text().into_owned();
-            let own = without_reminders(&text).trim();
-            let start = own.as_ptr().addr() - text.as_ptr().addr();
-            text.truncate(start + own.len());
-            text.drain(..start);
-            Some(text)
+            Some(narrowed(text.text(), |text| without_reminders(text).trim()).into())
         }
         _ => None,
     };

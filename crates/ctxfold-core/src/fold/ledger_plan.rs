@@ -204,13 +204,17 @@ impl<'a> LedgerPlan<'a> {
 
     /// Whether the input is so small that `layout` leaves only scraps of what matters most.
     fn clips_for_little(&self, layout: &Layout) -> bool {
+        let least = self.least_part();
+        if least == 0 {
+            return false;
+        }
         let words = self.draft.index.words.needs(self.folded);
         let parts = [
             (layout.opening, words.opening),
             (layout.current, words.current),
             (layout.tail, self.tail.tokens()),
         ];
-        parts.iter().any(|(room, needed)| *room < self.least_part().min(*needed))
+        parts.iter().any(|(room, needed)| *room < least.min(*needed))
     }
 
     fn least_part(&self) -> usize {

@@ -136,7 +136,7 @@ impl Index {
         let text = bounded(plain_text(parts));
         let has_calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
         let mut remark = text.as_ref();
-        let in_text = speaker::call_in(&text).filter(|_| !has_calls);
+        let in_text = if has_calls { None } else { speaker::call_in(&text) };
         self.has_marked_call = in_text.as_ref().is_some_and(|call| call.is_marked);
         if let Some(call) = in_text {
             remark = if self.calls_in_text || !call.name.is_empty() { call.before } else { remark };

@@ -68,6 +68,20 @@ pub(crate) fn squeezed(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
+/// The slice of `text` that `part_of` gives. It is not copied, since it may be huge.
+pub(crate) fn narrowed<'a>(text: Cow<'a, str>, part_of: impl Fn(&str) -> &str) -> Cow<'a, str> {
+    match text {
+        Cow::Borrowed(text) => part_of(text).into(),
+        Cow::Owned(mut text) => {
+            let part = part_of(&text);
+            let start = part.as_ptr().addr() - text.as_ptr().addr();
+            text.truncate(start + part.len());
+            text.drain(..start);
+            text.into()
+        }
+    }
+}
+
 /// The pieces that are not empty, each on a line. The first is not copied, since it may be huge.
 pub(crate) fn as_lines(pieces: impl Iterator<Item = String>) -> String {
     let filled = pieces.filter(|piece| !piece.is_empty());

@@ -67,6 +67,7 @@ fn a_request_with_calls_in_its_text_stays_a_request_and_gets_a_warning() {
     let file = parse(json!({"model": "m", "messages": task()}));
     assert_eq!(file.kind(), "chat");
     assert!(file.warnings()[0].starts_with("tool calls seem to be written as text in "));
+    assert!(file.warnings()[0].contains("first in message 2."));
 }
 
 #[test]

@@ -117,11 +117,12 @@ pub(crate) fn of(text: &str, follows_action: bool, calls_in_text: bool) -> Origi
 
 /// Whether `text` may be a tool's, going only by itself and by the `reply` that it follows.
 pub(crate) fn may_be_output(text: &str, reply: Option<&Message>) -> bool {
-    let reply = reply.map(Message::text).unwrap_or_default();
-    // Parsing the reply is slow, so that is left until it would decide.
-    of(text, false, true) != Origin::User
-        || marked_call(&reply).is_some()
-        || of(text, true, true) != Origin::User && call_in(&reply).is_some()
+    let calls_a_tool = |reply: String| {
+        // Parsing the reply is slow, so that is left until it would decide.
+        marked_call(&reply).is_some()
+            || of(text, true, true) != Origin::User && call_in(&reply).is_some()
+    };
+    of(text, false, true) != Origin::User || reply.map(Message::text).is_some_and(calls_a_tool)
 }
 
 /// Whether a person could have written what was taken for output: it is short, and ends a sentence.

@@ -9,7 +9,7 @@ use crate::ledger::may_be_output;
 use crate::recall::MARK;
 use crate::text::sentences::split_sentences;
 use crate::text::tags::{is_agents_text, split_notes, without_tagged};
-use crate::text::{head, secrets};
+use crate::text::{head, narrowed, secrets};
 use crate::wire::part::{Part, plain_text};
 use crate::wire::tool::is_recall;
 use crate::wire::{Message, Role};
@@ -146,14 +146,6 @@ pub(super) fn each_text(message: &Message, mut visit: impl FnMut(&str)) {
 fn own_words(text: &str) -> &str {
     let after_fold = fold_text::read(text).map_or(text, |(_, rest)| rest);
     split_notes(without_excerpts(after_fold)).0
-}
-
-fn narrowed<'a>(text: Cow<'a, str>, part_of: impl Fn(&str) -> &str) -> Cow<'a, str> {
-    match text {
-        Cow::Borrowed(text) => part_of(text).into(),
-        Cow::Owned(text) if part_of(&text).len() == text.len() => text.into(),
-        Cow::Owned(text) => part_of(&text).to_owned().into(),
-    }
 }
 
 /// Each text with its key, in an order that does not depend on how the client spelt them.
